@@ -1,0 +1,1 @@
+"""Layer models: thin `nn.Module`s over the methods."""

@@ -1,0 +1,68 @@
+"""An OCT scan and its geometry."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from torch import Tensor
+
+from octgraph.errors import InputError
+
+Volume: TypeAlias = Tensor
+"""Brightness `[y, z, x]` (B-scan, depth, A-scan) as a viewer shows it, in any real type."""
+
+Eye: TypeAlias = Literal["OD", "OS"]
+Region: TypeAlias = Literal["macula", "disc"]
+Pattern: TypeAlias = Literal["raster", "lines", "circle", "radial"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Geometry:
+    """Where a scan's voxels lie in the eye.
+
+    As on a fundus photograph, y runs from superior to inferior and x from left to right.
+    `sources` says where each fact came from: the file, its protocol, the manifest or the user.
+    """
+
+    spacing_x_um: float
+    spacing_z_um: float
+    spacing_y_um: float | None = None
+    pattern: Pattern = "raster"
+    region: Region | None = None
+    eye: Eye | None = None
+    sources: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        for name in ("spacing_x_um", "spacing_y_um", "spacing_z_um"):
+            spacing = getattr(self, name)
+            if spacing is not None and not 0 < spacing < math.inf:
+                raise InputError(f"{name} must be a positive number, not {spacing}.")
+        for name, kind in (("pattern", Pattern), ("region", Region), ("eye", Eye)):
+            value = getattr(self, name)
+            if value is not None and value not in get_args(kind):
+                choices = ", ".join(get_args(kind))
+                raise InputError(f"{name} must be one of {choices}, not {value!r}.")
+
+    @property
+    def bscan_step_um(self) -> float | None:
+        """The distance between neighbouring B-scans, or None if they are not neighbours."""
+        return self.spacing_y_um if self.pattern == "raster" else None
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A volume with its geometry and, if it was read from disk, its path and content hash."""
+
+    volume: Volume
+    geometry: Geometry
+    path: Path | None = None
+    sha256: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.volume.ndim != 3 or self.volume.numel() == 0:
+            raise InputError(
+                f"{self.path or 'A scan'} must have the axes [B-scan, depth, A-scan], "
+                f"but its shape is {list(self.volume.shape)}."
+            )
