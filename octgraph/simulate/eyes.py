@@ -1,0 +1,119 @@
+"""Put an eye before a scanner."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from octgraph.errors import SettingError
+from octgraph.scan import Eye, Region, Scan
+from octgraph.simulate.anatomy import healthy_tissue
+from octgraph.simulate.fundus import Fundus, Map
+from octgraph.simulate.nerve_head import add_nerve_head
+from octgraph.simulate.optics import Camera
+from octgraph.simulate.paint import paint
+from octgraph.simulate.scanners import SCANNERS, Scanner
+from octgraph.simulate.tissue import SLABS, SURFACE_SLABS, Tissue
+from octgraph.simulate.vessels import add_vessels
+from octgraph.surfaces import Surfaces
+
+T = TypeVar("T")
+
+# How far below the middle of each drawn edge the tracings of Tian et al. (2015) lie.
+_TRACED_BELOW_EDGE_UM = np.array([0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0.0])
+
+
+def simulate_eye(
+    seed: int = 0,
+    *,
+    scanner: str | Scanner = "spectralis",
+    eye: Eye = "OD",
+    region: Region = "macula",
+) -> tuple[Scan, Surfaces]:
+    """A raster scan of a simulated eye, and its true surfaces.
+
+    >>> scan, truth = simulate_eye(0, scanner="small")
+    >>> list(scan.volume.shape), list(truth.heights.shape)
+    ([25, 256, 128], [11, 25, 128])
+    """
+    scanner = _choose("scanner", scanner, SCANNERS)
+    geometry = scanner.geometry(eye, region)
+    pose_rng, eye_rng, image_rng = np.random.default_rng(seed).spawn(3)
+    bscans, depth, width = scanner.shape
+    fovea_y, fovea_x = true_fovea(seed, scanner=scanner, eye=eye, region=region)
+    fundus = Fundus(
+        (np.arange(bscans) - fovea_y) * scanner.spacing_y_um,
+        (np.arange(width) - fovea_x) * scanner.spacing_x_um,
+        left_eye=eye == "OS",
+    )
+    y, x = fundus.y_um[:, None] - fundus.y_um.mean(), fundus.x_um - fundus.x_um.mean()
+    tilt_y, tilt_x = pose_rng.uniform(-0.03, 0.03, 2)
+    bowl = pose_rng.uniform(0.4e-5, 1.3e-5) * (x**2 + y**2)
+    tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl)
+    tissue.bm_depth_um += 0.5 * depth * scanner.spacing_z_um + 200
+    tissue.bm_depth_um += scanner.motion_um * _drift(pose_rng, bscans)
+    volume, heights = photograph(tissue, scanner, image_rng)
+    return Scan(torch.from_numpy(volume), geometry), Surfaces(torch.from_numpy(heights))
+
+
+def true_fovea(
+    seed: int = 0,
+    *,
+    scanner: str | Scanner = "spectralis",
+    eye: Eye = "OD",
+    region: Region = "macula",
+) -> tuple[float, float]:
+    """Where `simulate_eye` puts the centre of the fovea: (y, x) in voxels."""
+    scanner = _choose("scanner", scanner, SCANNERS)
+    inferior, nasal = np.random.default_rng(seed).uniform(-200, 200, 2)
+    if region == "disc":
+        inferior, nasal = inferior + 450, nasal - 4550
+    return (
+        float((scanner.shape[0] - 1) / 2 + inferior / scanner.spacing_y_um),
+        float(
+            (scanner.shape[2] - 1) / 2 + (-nasal if eye == "OS" else nasal) / scanner.spacing_x_um
+        ),
+    )
+
+
+def grow_eye(fundus: Fundus, rng: Generator, shape_um: Map) -> Tissue:
+    anatomy_rng, vessel_rng, disc_rng = rng.spawn(3)
+    tissue = healthy_tissue(fundus, anatomy_rng, shape_um)
+    add_vessels(tissue, vessel_rng)
+    add_nerve_head(tissue, disc_rng)
+    return tissue
+
+
+def photograph(
+    tissue: Tissue, scanner: Scanner, rng: Generator
+) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+    """The volume `[y, z, x]` and the true heights `[11, y, x]`, NaN where there are none."""
+    depth, spacing_z_um = scanner.shape[1], scanner.spacing_z_um
+    tops = tissue.tops_um() / spacing_z_um
+    camera, volume = Camera(scanner), np.empty(scanner.shape, np.uint8)
+    for y, image in enumerate(paint(tissue, tops, rng, depth=depth, spacing_z_um=spacing_z_um)):
+        volume[y] = camera.expose(image, rng)
+
+    edges = tops[[SLABS.index(name) for name in SURFACE_SLABS]]
+    heights = np.maximum.accumulate(edges + _TRACED_BELOW_EDGE_UM[:, None, None] / spacing_z_um)
+    heights[1:, tissue.in_disc] = np.nan
+    heights[(heights < 0) | (heights > depth - 1)] = np.nan
+    return volume, heights.astype(np.float32)
+
+
+def _drift(rng: Generator, bscans: int) -> Map:
+    """Slow breathing and pulse, with a little jitter between B-scans; about 1 in size."""
+    time = np.linspace(0, 2 * np.pi, bscans)[:, None]
+    waves = np.sin(time * rng.uniform(0.5, 4, 3) + rng.uniform(0, 2 * np.pi, 3))
+    return 0.7 * waves.sum(1, keepdims=True) + rng.normal(0, min(0.5, 12 / bscans), time.shape)
+
+
+def _choose(kind: str, choice: str | T, known: Mapping[str, T]) -> T:
+    if not isinstance(choice, str):
+        return choice
+    if choice not in known:
+        raise SettingError(f"{kind} must be one of {', '.join(known)}, not {choice!r}.")
+    return known[choice]

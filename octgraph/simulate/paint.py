@@ -1,0 +1,119 @@
+"""The noiseless brightness of a B-scan: slabs, their texture, pockets and shadows."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numba import njit
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from octgraph.simulate.fundus import Map, noise_tile
+from octgraph.simulate.tissue import SLABS, Tissue
+
+Image: TypeAlias = NDArray[np.float32]
+"""A B-scan as `[x, z]`, so that each A-scan is contiguous."""
+
+_SIDE = 64
+_BM = SLABS.index("capillaris")
+
+
+def paint(
+    tissue: Tissue, tops: NDArray[np.float64], rng: Generator, *, depth: int, spacing_z_um: float
+) -> Iterator[Image]:
+    """Each B-scan in turn, given the heights `tops` of the slabs, `[slab, y, x]` in voxels."""
+    fine_um, coarse_um = rng.uniform(4, 8), rng.uniform(14, 32)
+    grids = np.stack([*tissue.fundus.grid(rng, 1.7 * fine_um), *tissue.fundus.grid(rng, coarse_um)])
+    steps = (spacing_z_um / fine_um, 1.5 * spacing_z_um / coarse_um)
+    pockets = np.empty((len(tissue.pockets), 4, *tops.shape[1:]))
+    for row, pocket in zip(pockets, tissue.pockets, strict=True):
+        slab, half = SLABS.index(pocket.slab), pocket.height_um / spacing_z_um / 2
+        centre = tops[slab] + pocket.position * (tops[slab + 1] - tops[slab])
+        row[0], row[1], row[2], row[3] = centre - half, centre + half, pocket.grey, pocket.loss
+    properties = (tissue.grey, tissue.loss, tissue.mottle, tissue.lumens)
+    looks = np.array([[values[name] for values in properties] for name in SLABS], np.float32)
+    tile = noise_tile(_SIDE, 3, 1.2)
+    for y in range(tops.shape[1]):
+        by_ascan = (np.moveaxis(a[..., y, :], -1, 0).copy() for a in (tops, looks, pockets, grids))
+        yield _paint_bscan(*by_ascan, tile, steps, depth)
+
+
+@njit(cache=True, fastmath=True)
+def _paint_bscan(
+    tops: Map,
+    looks: Image,
+    pockets: Map,
+    grids: Map,
+    tile: Image,
+    steps: tuple[float, float],
+    depth: int,
+) -> Image:
+    image = np.zeros((len(tops), depth), np.float32)
+    loss = np.empty(depth, np.float32)
+    fine, coarse = np.empty(_SIDE + 1, np.float32), np.empty(_SIDE + 1, np.float32)
+    for x, ascan in enumerate(image):
+        _core_sample(tile, grids[x, 0], grids[x, 1], fine)
+        _core_sample(tile, grids[x, 2], grids[x, 3], coarse)
+        loss[:] = 0
+        origin, bm = 1e4 * _SIDE, tops[x, _BM]
+        for slab in range(len(SLABS)):
+            top = tops[x, slab]
+            bottom = tops[x, slab + 1] if slab + 1 < len(SLABS) else top + depth
+            grey, slab_loss, mottle, lumens = looks[x, slab]
+            if bottom - top < 1e-3:
+                continue
+            rate = slab_loss / (bottom - top)
+            for z in _rows(top, bottom, depth):
+                texture = 1.0
+                if mottle > 0:
+                    texture += mottle * _along(fine, origin + (z - bm) * steps[0])
+                if lumens > 0:
+                    wave = _along(coarse, origin + (z - bm) * steps[1])
+                    texture += lumens * min(max(1.5 * wave, -1.3), 0.8)
+                cover = _cover(z, top, bottom)
+                ascan[z] += cover * grey * texture
+                loss[z] += cover * rate
+        for top, bottom, grey, pocket_loss in pockets[x]:
+            if bottom - top < 1e-3:
+                continue
+            for z in _rows(top, bottom, depth):
+                cover = _cover(z, top, bottom)
+                texture = 1 + 0.06 * _along(fine, origin + (z - bm) * steps[0])
+                ascan[z] += cover * (grey * texture - ascan[z])
+                loss[z] += cover * pocket_loss / (bottom - top)
+        light = 1.0
+        for z in range(depth):
+            ascan[z] *= light
+            light = max(light * (1 - loss[z] + 0.5 * loss[z] ** 2), 1e-3)
+    return image
+
+
+@njit(inline="always")
+def _rows(top: float, bottom: float, depth: int) -> range:
+    return range(max(0, int(top + 0.5)), min(depth, int(bottom + 1.5)))
+
+
+@njit(inline="always")
+def _cover(z: int, top: float, bottom: float) -> float:
+    """The share of voxel `z` between two heights, which puts edges at sub-voxel positions."""
+    return max(0.0, min(z + 0.5, bottom) - max(z - 0.5, top))
+
+
+@njit(inline="always")
+def _along(core: Image, position: float) -> float:
+    whole = int(position)
+    i = whole & (_SIDE - 1)
+    return float(core[i] + (position - whole) * (core[i + 1] - core[i]))
+
+
+@njit(cache=True, fastmath=True)
+def _core_sample(tile: Image, u: float, v: float, core: Image) -> None:
+    """The texture down one A-scan, with its first value repeated at the end."""
+    i, j, wrap = int(u), int(v), _SIDE - 1
+    a, b = np.float32(u - i), np.float32(v - j)
+    i0, i1, j0, j1 = i & wrap, (i + 1) & wrap, j & wrap, (j + 1) & wrap
+    for k in range(_SIDE):
+        near = tile[i0, j0, k] + b * (tile[i0, j1, k] - tile[i0, j0, k])
+        far = tile[i1, j0, k] + b * (tile[i1, j1, k] - tile[i1, j0, k])
+        core[k] = near + a * (far - near)
+    core[_SIDE] = core[0]

@@ -1,0 +1,105 @@
+"""Scanners: where they sample the eye, and how their images look."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from octgraph.errors import SettingError
+from octgraph.scan import Eye, Geometry, Pattern, Region
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optics:
+    """The look of an image. Brightness is the fourth root of intensity, about 0.85 in the RPE."""
+
+    blur_z_um: float = 3.4
+    blur_x_um: float = 8.0
+    grain_z_um: float = 2.6
+    grain_x_um: float = 6.0
+    speckle_looks: float = 12.0
+    """Independent speckle patterns averaged in tissue: 1 is an unaveraged scan."""
+    noise_looks: float = 6.0
+    noise_floor: float = 0.16
+    floor_removed: float = 1.0
+    """The share of the mean noise that the scanner subtracts."""
+    fall_off_per_mm: float = 0.08
+    power: float = 1.0
+    """The display shows brightness to this power; 0 stands for the logarithm."""
+    black: float = 0.0
+    white: float = 1.0
+    """`black` and `white` are the brightnesses shown as 0 and 255."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanner:
+    """A scan protocol. `shape` is `[y, z, x]`; `motion_um` is the eye's drift in depth."""
+
+    shape: tuple[int, int, int]
+    spacing_y_um: float
+    spacing_z_um: float
+    spacing_x_um: float
+    motion_um: float = 0.0
+    optics: Optics = field(default_factory=Optics)
+
+    def __post_init__(self) -> None:
+        if len(self.shape) != 3 or min(self.shape) < 1:
+            raise SettingError(f"shape must be three positive sizes [y, z, x], not {self.shape}.")
+        self.geometry()
+
+    def geometry(
+        self, eye: Eye | None = None, region: Region = "macula", pattern: Pattern = "raster"
+    ) -> Geometry:
+        return Geometry(
+            spacing_y_um=self.spacing_y_um if pattern == "raster" else None,
+            spacing_z_um=self.spacing_z_um,
+            spacing_x_um=self.spacing_x_um,
+            pattern=pattern,
+            region=region,
+            eye=eye,
+            sources=dict.fromkeys(
+                ("spacing_y_um", "spacing_z_um", "spacing_x_um", "eye"), "simulator"
+            ),
+        )
+
+
+_CIRRUS = Optics(
+    blur_z_um=2.8,
+    grain_z_um=1.6,
+    speckle_looks=1.3,
+    noise_looks=1.6,
+    noise_floor=0.26,
+    floor_removed=0.0,
+    power=0.0,
+    black=0.175,
+    white=3.2,
+)
+_OPTOVUE = Optics(
+    blur_z_um=2.8,
+    grain_z_um=1.5,
+    speckle_looks=3.0,
+    noise_looks=4.0,
+    noise_floor=0.25,
+    floor_removed=0.0,
+    power=0.0,
+    black=0.08,
+    white=3.4,
+)
+
+
+def _six_mm(shape: tuple[int, int, int], z_um: float, motion_um: float, optics: Optics) -> Scanner:
+    return Scanner(
+        shape=shape,
+        spacing_y_um=6000 / shape[0],
+        spacing_z_um=z_um,
+        spacing_x_um=6000 / shape[2],
+        motion_um=motion_um,
+        optics=optics,
+    )
+
+
+SCANNERS: Mapping[str, Scanner] = {
+    "cirrus": _six_mm((200, 1024, 200), 2000 / 1024, 25, _CIRRUS),
+    "cirrus_512": _six_mm((128, 1024, 512), 2000 / 1024, 25, _CIRRUS),
+    "optovue": _six_mm((200, 640, 200), 3.125, 15, _OPTOVUE),
+    "spectralis": _six_mm((49, 496, 512), 3.87, 12, Optics()),
+    "small": _six_mm((25, 256, 128), 3.87, 6, Optics()),
+}
