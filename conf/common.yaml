@@ -1,0 +1,8 @@
+# What every command that runs a model shares.
+defaults:
+  - model: graph # the default model
+  - _self_
+
+inputs: [] # the command's bare arguments
+solver: pseudoflow # or pymaxflow
+trust: [] # modules outside octgraph that a saved model may import

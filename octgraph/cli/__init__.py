@@ -1,0 +1,1 @@
+"""The `octgraph` command."""

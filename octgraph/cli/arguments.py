@@ -1,0 +1,145 @@
+"""From a command line to Hydra: bare paths, `key=value` overrides and a few flags."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from octgraph.config import Composer, hydra_session, quote, suggest
+from octgraph.errors import SettingError
+from octgraph.io.facts import FACTS, parse_fact
+from octgraph.io.manifest import column_name
+
+_OVERRIDE = re.compile(r"(\+{0,2}|~)[A-Za-z_][\w./@]*=.*|~[A-Za-z_][\w.]*", re.DOTALL)
+_FLAGS = ("--multirun", "--config-dir", "--show-config", "--help")
+
+
+@dataclass
+class Arguments:
+    """A command line, with its values made safe for Hydra's grammar."""
+
+    overrides: list[str] = field(default_factory=list)
+    config_dirs: list[Path] = field(default_factory=list)
+    multirun: bool = False
+    show_config: bool = False
+
+
+def run(
+    name: str,
+    argv: Sequence[str],
+    task: Callable[[DictConfig], int | None],
+    *,
+    text_keys: Collection[str] = ("output",),
+    sweep_overrides: Callable[[Arguments], Sequence[str]] | None = None,
+) -> int:
+    """Call `task` with the settings that `argv` makes of `conf/<name>.yaml`; return its status.
+
+    Bare arguments become `inputs`, and the values of `text_keys` are taken as typed. A single run
+    is a plain call, in which Hydra writes nothing. `--multirun` is allowed if `sweep_overrides` is
+    given: it returns more overrides, which must at least set `hydra.sweep.dir`.
+    """
+    arguments = parse(argv, text_keys)
+    if arguments.multirun and sweep_overrides is None:
+        raise SettingError(f"{name} runs one set of settings, so it takes no --multirun.")
+    with hydra_session(name, arguments.config_dirs) as hydra:
+        composer = Composer(hydra, name)
+        if arguments.multirun and sweep_overrides:
+            overrides = [*sweep_overrides(arguments), *arguments.overrides]
+            overrides = [composer.choose(override, sweep=True) for override in overrides]
+            _check_sweep(composer, overrides)
+            hydra.multirun(name, task, [*overrides, "hydra.mode=MULTIRUN"])
+            return 0
+        config = composer.compose(arguments.overrides)
+    if arguments.show_config:
+        print(OmegaConf.to_yaml(config), end="")
+        return 0
+    return task(config) or 0
+
+
+def parse(argv: Sequence[str], text_keys: Collection[str] = ("output",)) -> Arguments:
+    """Sort a command line into paths, overrides and flags. After `--`, everything is a path."""
+    arguments, paths, words = Arguments(), list[str](), iter(argv)
+    for word in words:
+        if word == "--":
+            paths.extend(words)
+        elif word in ("-m", "--multirun"):
+            arguments.multirun = True
+        elif word == "--show-config":
+            arguments.show_config = True
+        elif word.partition("=")[0] in ("-cd", "--config-dir"):
+            if not (folder := word.partition("=")[2] or next(words, "")):
+                raise SettingError("--config-dir needs a folder.")
+            arguments.config_dirs.append(Path(folder).expanduser())
+        elif os.path.lexists(word) or not (word.startswith("-") or _OVERRIDE.fullmatch(word)):
+            paths.append(word)
+        elif word.startswith("-"):
+            setting = word.lstrip("-").partition("=")[0]
+            hint = suggest(word, _FLAGS) or f" Settings are written {setting}=VALUE."
+            raise SettingError(f"{word} is not an option.{hint}")
+        else:
+            arguments.overrides.append(_override(word, text_keys))
+    if "" in paths:
+        raise SettingError("An argument is empty, where a path should be.")
+    if paths:
+        arguments.overrides.append(f"inputs=[{','.join(map(quote, paths))}]")
+    return arguments
+
+
+def _override(word: str, text_keys: Collection[str]) -> str:
+    head, equals, value = word.partition("=")
+    key = head.lstrip("+")
+    if key.startswith("scan."):
+        return _scan_column(key.removeprefix("scan."), value)
+    if key in text_keys:
+        if not value:
+            raise SettingError(f"{key}= needs a value.")
+        return f"{head}={quote(os.path.expanduser(value))}"  # noqa: PTH111 (keeps it as typed)
+    if key == "trust" and not value.startswith("["):
+        return f"{head}=[{value}]"
+    if key == "model" or not equals:
+        return word
+    try:
+        OverridesParser.create().parse_override(word)
+    except HydraException as error:
+        if value.startswith(("[", "{")) or re.match(r"\w+\(", value):
+            raise SettingError(f"{word} cannot be parsed: {str(error).splitlines()[0]}") from None
+        return f"{head}={quote(value)}"
+    return word
+
+
+def _scan_column(heading: str, value: str) -> str:
+    """`scan.<column>=` is a manifest's cell, so it is text, and the column may be a new one."""
+    column = column_name(heading)
+    if column in FACTS:
+        parse_fact(column, value)
+    elif column != "subject" and (hint := _mistyped_column(column)):
+        raise SettingError(f"scan.{heading} is not a fact of a scan.{hint}")
+    return f"++scan.{column}={quote(value)}"
+
+
+def _mistyped_column(column: str) -> str:
+    hint = suggest(column, ("subject", *FACTS), cutoff=0.75)
+    if not hint and ("spacing" in column or not column.isidentifier()):
+        return f" The facts are {', '.join(FACTS)}."
+    return hint.replace("mean ", "mean scan.")
+
+
+def _check_sweep(composer: Composer, overrides: Sequence[str]) -> None:
+    """Compose each swept value once, so that a mistake stops the sweep before it starts."""
+    choices = []
+    for text in overrides:
+        override = OverridesParser.create(composer.hydra.config_loader).parse_override(text)
+        if override.is_interval_sweep():  # Its sweeper picks the values.
+            continue
+        if override.is_sweep_override():
+            key = override.get_key_element()
+            choices.append([f"{key}={value}" for value in override.sweep_string_iterator()])
+        else:
+            choices.append([text])
+    for index in range(max(map(len, choices))):
+        composer.compose([values[min(index, len(values) - 1)] for values in choices])

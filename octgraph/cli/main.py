@@ -1,0 +1,76 @@
+"""`octgraph COMMAND ...`: find the command, run it, and print its faults without a traceback.
+
+A command is the module `cli/<name>.py`. Its docstring is its help, and its `main(argv)` returns the
+exit status. It imports what is slow inside `main`, so that help is instant.
+"""
+
+import difflib
+import sys
+import textwrap
+from collections.abc import Sequence
+from importlib import import_module
+
+from octgraph.errors import OctgraphError, SettingError
+
+COMMANDS = ("infer", "evaluate", "train", "compare")
+
+HELP = """\
+octgraph finds the layers of the retina in OCT scans. For research; not a medical device.
+
+usage: octgraph COMMAND [PATH ...] [KEY=VALUE ...]
+
+  infer      segment and measure scans, and write a report for each
+  evaluate   score a model against the tracings in a manifest
+  train      fit and cross-validate a model
+  compare    put runs side by side, with statistics
+
+examples:
+  octgraph infer                                  analyse a simulated eye
+  octgraph infer scans/ output=results
+  octgraph evaluate data/manifest.csv model=graph output=runs/graph
+  octgraph train data/manifest.csv model=hybrid cv.folds=5 output=runs/hybrid
+  octgraph compare runs/graph runs/hybrid
+
+`octgraph COMMAND --help` says more, and `octgraph --version` gives the version."""
+
+_REFUSED, _INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except OctgraphError as error:
+        print_error(str(error))
+    except OSError as error:
+        print_error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except KeyboardInterrupt:
+        print("\ninterrupted", file=sys.stderr)
+        return _INTERRUPTED
+    return _REFUSED
+
+
+def print_error(message: str) -> None:
+    """Print a message to standard error, its later lines aligned under the first."""
+    print(f"error: {textwrap.indent(message, ' ' * 7).lstrip()}", file=sys.stderr)
+
+
+def _dispatch(argv: list[str]) -> int:
+    name, *arguments = argv or ["--help"]
+    if name in ("-h", "--help", "help"):
+        print(HELP)
+        return 0
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"octgraph {version('octgraph')}")
+        return 0
+    if name not in COMMANDS:
+        nearest = difflib.get_close_matches(name, COMMANDS, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else f"Try {', '.join(COMMANDS)}."
+        raise SettingError(f"{name} is not a command. {hint}")
+    command = import_module(f"octgraph.cli.{name}")
+    if "-h" in arguments or "--help" in arguments:
+        print(str(command.__doc__).strip())
+        return 0
+    return int(command.main(arguments))

@@ -1,0 +1,241 @@
+"""Composing and checking settings, and building what they describe."""
+
+import difflib
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, InstantiationException
+from hydra.types import RunMode
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from octgraph.errors import OctgraphError, SettingError
+
+if TYPE_CHECKING:
+    from octgraph.models.base import LayerModel
+
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""The config folder: inside the package in a wheel, beside it in a checkout."""
+
+SOLVERS = ("pseudoflow", "pymaxflow")
+
+
+def compose(
+    name: str, overrides: Sequence[str] = (), *, config_dirs: Sequence[Path] = ()
+) -> DictConfig:
+    """The settings of `conf/<name>.yaml` under Hydra overrides. Faults raise `SettingError`."""
+    with hydra_session(name, config_dirs) as hydra:
+        return Composer(hydra, name).compose(overrides)
+
+
+def build_model(config: DictConfig) -> "LayerModel":
+    """The layer model that `config.model` describes, ready to segment."""
+    from octgraph.models.base import LayerModel
+
+    model = build(config.model)
+    if not isinstance(model, LayerModel):
+        raise SettingError(f"model must be a LayerModel, but it is a {type(model).__name__}.")
+    return model.eval()
+
+
+def build(node: DictConfig, **arguments: object) -> Any:
+    """Hydra's `instantiate`, with errors that a user can read."""
+    try:
+        return instantiate(node, **arguments)
+    except (InstantiationException, OmegaConfBaseException) as error:
+        cause: BaseException = error
+        while cause.__cause__ and not isinstance(cause, OctgraphError):
+            cause = cause.__cause__
+        if isinstance(cause, OctgraphError):
+            raise cause from None
+        raise SettingError(
+            f"{node.get('_target_')} cannot be built: {_first_line(cause)}"
+        ) from error
+
+
+def quote(text: str | Path) -> str:
+    """`text` as the value of an override, whatever characters it holds.
+
+    >>> print(quote("my results (1)"), quote("${x}"))
+    'my results (1)' '\\${x}'
+    """
+    return QuotedString(_literal(str(text)), Quote.single).with_quotes()
+
+
+def suggest(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
+    """A sentence that offers the choice nearest to a mistyped word, or nothing."""
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=cutoff)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+@contextmanager
+def hydra_session(name: str, config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
+    """Hydra over our config folder. A calling program's own Hydra is put back afterwards."""
+    search_path = create_config_search_path(str(CONF))
+    for folder in config_dirs:
+        if not folder.is_dir():
+            raise SettingError(f"The config folder {folder} does not exist.")
+        search_path.prepend("command-line", f"file://{folder.absolute()}", anchor="schema")
+    callers, base = GlobalHydra.instance().hydra, version.getbase()
+    GlobalHydra.instance().clear()
+    version.setbase("1.3")
+    try:
+        yield Hydra.create_main_hydra2(task_name=name, config_search_path=search_path)
+    finally:
+        GlobalHydra.instance().hydra = callers
+        if callers is not None and base is not None:
+            version.VersionBase.instance().setbase(base)
+
+
+class Composer:
+    """Composes one command's settings, and says what is wrong with an override."""
+
+    def __init__(self, hydra: Hydra, name: str) -> None:
+        self.hydra, self.name = hydra, name
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        """The checked settings, without Hydra's own."""
+        overrides = [self.choose(override) for override in overrides]
+        values = [item for item in overrides if not self.options(_key(item))]
+        choices = [item for item in overrides if item not in values]
+        try:
+            config = self._load(overrides)
+        except SettingError:
+            self._check_keys(values, self._load(choices))
+            raise
+        # Text needs no check, so the usual command composes only once.
+        if typed := [item for item in values if not item.endswith("'")]:
+            _check_types(typed, config, self._load(choices))
+        if config.get("solver", SOLVERS[0]) not in SOLVERS:
+            raise _not_a_choice("solver", str(config.solver), SOLVERS)
+        return config
+
+    def options(self, group: str) -> list[str]:
+        """The choices of a config group; none if `group` is a plain setting."""
+        is_name = re.fullmatch(r"\w+(/\w+)*", group)
+        return self.hydra.config_loader.get_group_options(group) if is_name else []
+
+    def choose(self, override: str, *, sweep: bool = False) -> str:
+        """Check a pick from a group. A model may also be a run's folder or a YAML file."""
+        head, _, value = override.partition("=")
+        group = _key(override)
+        options = self.options(group)
+        if (
+            not options
+            or head.startswith("~")
+            or value == "null"
+            or value.startswith(("[", "glob("))
+        ):
+            return override
+        names = value.split(",") if sweep else [value]
+        return f"{head}={','.join(_option(group, name, options) for name in names)}"
+
+    def _load(self, overrides: Sequence[str]) -> DictConfig:
+        try:
+            config = self.hydra.compose_config(
+                self.name, list(overrides), RunMode.RUN, with_log_configuration=False
+            )
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+            raise SettingError(_explain(error)) from error
+        with open_dict(config):
+            del config["hydra"]
+        return config
+
+    def _check_keys(self, overrides: Sequence[str], defaults: DictConfig) -> None:
+        known = list(_keys(OmegaConf.to_container(defaults)))
+        for override in overrides:
+            key = _key(override)
+            if not override.startswith(("+", "hydra")) and key not in known:
+                by_ending = [name for name in known if name.endswith(f".{key}")]
+                hint = f" Did you mean {by_ending[0]}?" if by_ending else suggest(key, known)
+                raise SettingError(f"{self.name} has no setting named {key}.{hint}")
+
+
+def _option(group: str, name: str, options: Sequence[str]) -> str:
+    if name in options:
+        return name
+    path = Path(name).expanduser()
+    if group == "model" and name and path.is_dir():
+        folder = _literal(str(path.absolute()))
+        loader = {"_target_": "octgraph.models.saved.load_model", "folder": folder}
+        return _store(group, path, OmegaConf.create({**loader, "trust": "${trust}"}))
+    if group == "model" and path.suffix in (".yaml", ".yml") and path.is_file():
+        try:
+            return _store(group, path, OmegaConf.load(path))
+        except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
+            raise SettingError(f"{path} is not valid YAML: {error}") from error
+    others = ["a run's folder", "a YAML file"] if group == "model" else []
+    raise _not_a_choice(group, name, [*options, *others])
+
+
+def _store(group: str, path: Path, node: object) -> str:
+    """Make `node` an option of the group, so that sweeps and launchers can choose it by name."""
+    digest = hashlib.sha256(bytes(path.absolute())).hexdigest()[:6]
+    name = f"{re.sub(r'[^A-Za-z0-9]+', '_', path.absolute().stem)}_at_{digest}"
+    ConfigStore.instance().store(name=name, node=node, group=group)
+    return name
+
+
+def _check_types(overrides: Sequence[str], config: DictConfig, defaults: DictConfig) -> None:
+    """A new value must be of the same kind as the one it replaces."""
+    for key in map(_key, (item for item in overrides if not item.startswith(("~", "hydra")))):
+        try:
+            value, default = OmegaConf.select(config, key), OmegaConf.select(defaults, key)
+        except OmegaConfBaseException as error:
+            raise SettingError(f"{key} cannot be set: {_first_line(error)}") from error
+        if value is not None and _kind(default) not in (None, _kind(value)):
+            raise SettingError(f"{key} must be {_kind(default)}, not {value}.")
+
+
+def _kind(value: object) -> str | None:
+    if isinstance(value, bool):
+        return "true or false"
+    if isinstance(value, DictConfig):
+        return "a group of settings"
+    return "a number" if isinstance(value, int | float) else None
+
+
+def _keys(node: object, prefix: str = "") -> Iterator[str]:
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield f"{prefix}{key}"
+            yield from _keys(child, f"{prefix}{key}.")
+
+
+def _key(override: str) -> str:
+    return re.split("[=@]", override.lstrip("+~"))[0]
+
+
+def _literal(text: str) -> str:
+    """Escape what OmegaConf would take for an interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def _not_a_choice(key: str, value: str, choices: Sequence[str]) -> SettingError:
+    return SettingError(
+        f"{key}={value} is not a choice.{suggest(value, choices)}\n"
+        f"The choices are: {', '.join(choices)}."
+    )
+
+
+def _explain(error: Exception) -> str:
+    if ambiguous := re.match("Ambiguous value for argument '(.*)'", str(error)):
+        return f"{ambiguous[1]} gives several values. Write a list as [a,b] and a decimal as 1.5."
+    return _first_line(error) if isinstance(error, HydraException) else str(error)
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,79 @@
+"""The facts of a scan's geometry, as people type them."""
+
+import re
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from octgraph.errors import InputError
+
+Facts: TypeAlias = Mapping[str, str | float]
+
+# Wide enough for any scanner, and narrow enough to exclude a spacing in mm or nm.
+SPACING_RANGES_UM = {
+    "spacing_x_um": (1.0, 250.0),
+    "spacing_y_um": (1.5, 1400.0),
+    "spacing_z_um": (0.3, 40.0),
+}
+CHOICES = {
+    "eye": ("OD", "OS"),
+    "region": ("macula", "disc"),
+    "pattern": ("raster", "lines", "circle", "radial"),
+}
+FACTS = (*CHOICES, *SPACING_RANGES_UM)
+
+_SYNONYMS = {
+    "od": "OD",
+    "r": "OD",
+    "re": "OD",
+    "right": "OD",
+    "os": "OS",
+    "l": "OS",
+    "le": "OS",
+    "left": "OS",
+    "macular": "macula",
+    "disk": "disc",
+    "onh": "disc",
+    "line": "lines",
+}
+_UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
+_MICROMETRES = re.compile(r"\s*[uµμ]m$")
+
+
+def parse_fact(name: str, value: object) -> str | float | None:
+    """The value of one fact, or None if it says "unknown".
+
+    >>> parse_fact("eye", " right "), parse_fact("spacing_z_um", "3,87"), parse_fact("eye", "N/A")
+    ('OD', 3.87, None)
+    """
+    text = str(value).strip().lower()
+    if text in _UNKNOWN:
+        return None
+    if name in SPACING_RANGES_UM:
+        return _parse_spacing(name, text)
+    choice = _SYNONYMS.get(text, text)
+    if choice not in CHOICES[name]:
+        raise InputError(f"{name} must be one of {', '.join(CHOICES[name])}, not {value!r}.")
+    return choice
+
+
+def parse_facts(given: Mapping[str, object]) -> dict[str, str | float]:
+    """The known values among `given`, whose keys must all be facts."""
+    for name in given.keys() - FACTS:
+        raise InputError(f"{name} is not a fact of a scan. The facts are {', '.join(FACTS)}.")
+    parsed = {name: parse_fact(name, value) for name, value in given.items()}
+    return {name: value for name, value in parsed.items() if value is not None}
+
+
+def _parse_spacing(name: str, text: str) -> float:
+    # A comma is a decimal mark: no plausible spacing is also plausible a thousand times larger.
+    try:
+        spacing = float(_MICROMETRES.sub("", text).replace(",", "."))
+    except ValueError:
+        raise InputError(f"{name} must be a number of micrometres, not {text!r}.") from None
+    least, most = SPACING_RANGES_UM[name]
+    if least <= spacing <= most:
+        return spacing
+    message = f"{name} is {text}, but a scanner's lies between {least:g} and {most:g} µm."
+    if least <= spacing * 1000 <= most:
+        message += f" If that is in mm, write {spacing * 1000:g}."
+    raise InputError(message)

@@ -1,0 +1,98 @@
+"""Scans stored as plain pixels: TIFF stacks, pictures and NumPy arrays."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from octgraph.errors import InputError
+from octgraph.io.pixels import Pixels, as_bscans, check_size
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm")
+IMAGE_SUFFIXES = TIFF_SUFFIXES + PICTURE_SUFFIXES
+
+
+def read_image(path: Path) -> Pixels:
+    """The B-scans `[y, z, x]` of a TIFF file or a picture."""
+    reader = _read_tiff if path.suffix.lower() in TIFF_SUFFIXES else _read_picture
+    with _decoding(path, "an image"):
+        return as_bscans(reader(path), path)
+
+
+def read_array(path: Path) -> Pixels:
+    """The B-scans `[y, z, x]` of a `.npy` file. Pickled objects are refused."""
+    with _decoding(path, "an array of numbers"):
+        array = np.lib.format.open_memmap(path, mode="r")
+        check_size(array.shape, path)
+        return as_bscans(np.array(array), path)
+
+
+def is_stack(path: Path) -> bool:
+    """Whether an image file is a scan by itself. A damaged TIFF is, so that it fails alone."""
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        return False
+    try:
+        with _decoding(path, "an image"), _tiff_errors(), tifffile.TiffFile(path) as tiff:
+            return sum(not page.keyframe.is_reduced for page in tiff.pages[:3]) > 1
+    except InputError:
+        return False
+
+
+@contextmanager
+def _decoding(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Decoders raise every kind of error on a damaged file.
+        raise InputError(f"{path} cannot be read as {kind}: {error}") from error
+
+
+@contextmanager
+def _tiff_errors() -> Iterator[None]:
+    """Raise what tifffile only logs, such as the pages that a cut-off file has lost."""
+    log = BufferingHandler(capacity=2**30)
+    tifffile.logger().addHandler(log)
+    try:
+        yield
+    finally:
+        tifffile.logger().removeHandler(log)
+    if any(record.levelno >= logging.ERROR for record in log.buffer):
+        raise ValueError("it is damaged or cut off.")
+
+
+def _read_tiff(path: Path) -> Pixels:
+    with _tiff_errors(), tifffile.TiffFile(path, is_ome=False) as tiff:
+        parts = [part for part in tiff.series if not part.keyframe.is_reduced]
+        if len({part.keyframe.shape for part in parts}) != 1:
+            raise InputError(f"{path} must hold pages of one size, one for each B-scan.")
+        page = parts[0].keyframe
+        count = sum(part.size // page.size for part in parts)
+        check_size((count, page.imagelength, page.imagewidth), path)
+        if len(parts) == 1 and len(set("TZC") & set(parts[0].axes)) > 1:
+            raise InputError(f"{path} has the axes {parts[0].axes}. Save one stack of B-scans.")
+        arrays = [part.asarray().reshape(-1, *page.shape) for part in parts]
+        pages = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+            return np.asarray(page.colormap.T[pages])
+        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+            return np.invert(pages) if pages.dtype.kind == "u" else -pages
+        if page.axes.startswith("S"):
+            # tifffile writes an array of three or four B-scans as the planes of a colour image.
+            if tiff.is_shaped and count == 1 and not np.array_equal(pages[0, 0], pages[0, 1]):
+                return np.asarray(pages[0])
+            return np.moveaxis(pages, 1, -1)
+        return pages
+
+
+def _read_picture(path: Path) -> Pixels:
+    with Image.open(path, formats=("PNG", "JPEG", "BMP", "PPM")) as image:
+        check_size(image.size, path)
+        is_grey = len(image.getbands()) == 1 and image.mode != "P"
+        return np.array(image if is_grey else image.convert("RGB"))

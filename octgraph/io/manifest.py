@@ -1,0 +1,218 @@
+"""A data set: `manifest.csv`, with a row for each scan and grader."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from octgraph.errors import InputError
+from octgraph.io.facts import FACTS, Facts, parse_fact
+
+LABELS = ("surfaces", "disc", "disc_margin", "vessels")
+COLUMNS = ("scan", "subject", *FACTS, *LABELS, "grader")
+MAX_BYTES = 64 * 2**20
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_ROWS = 100
+
+
+class Fault(NamedTuple):
+    """What is wrong with one row. Rows are numbered as a spreadsheet shows them."""
+
+    row: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.message}"
+
+
+class ManifestError(InputError):
+    """A manifest has faults. `faults` holds every one."""
+
+    def __init__(self, path: Path, faults: Sequence[Fault]) -> None:
+        super().__init__(path, faults)
+        self.path, self.faults = path, sorted(faults)
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self.path} cannot be used.", *map(str, self.faults)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One scan of a data set, with the rows of all its graders merged."""
+
+    name: str
+    """The `scan` cell, as typed."""
+    path: Path
+    rows: tuple[int, ...] = ()
+    subject: str | None = None
+    facts: Facts = field(default_factory=dict)
+    """The geometry that the manifest gives, parsed."""
+    labels: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
+    """`labels[column][grader]`, for the columns that have any. An unnamed grader is `""`."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Every column but `scan`, `grader` and the labels, as text."""
+    faults: tuple[Fault, ...] = ()
+
+
+class _Row(NamedTuple):
+    number: int
+    cells: dict[str, str]
+    surplus: list[str]
+
+
+def read_manifest(path: str | Path, *, strict: bool = True) -> list[Entry]:
+    """The scans that a manifest lists, in its order.
+
+    Faulty rows raise one `ManifestError` that lists them all. With `strict=False` they come back
+    too, as entries with `faults`. The files of labels are named, but not looked at.
+    """
+    path = Path(path)
+    scans: dict[object, list[_Row]] = {}
+    for row in _rows(path):
+        name = row.cells["scan"]
+        key = os.path.realpath(_locate(name, path)) if name else row.number
+        scans.setdefault(key, []).append(row)
+    if not scans:
+        raise InputError(f"{path} lists no scans under its header.")
+    entries = [_merge(rows, path) for rows in scans.values()]
+    faults = [fault for entry in entries for fault in entry.faults]
+    if strict and faults:
+        raise ManifestError(path, faults)
+    return entries
+
+
+def column_name(heading: str) -> str:
+    """Our name for a heading that is one of ours, and any other heading as it was typed.
+
+    >>> column_name(" Spacing X (µm)"), column_name("Visit date")
+    ('spacing_x_um', 'Visit date')
+    """
+    words = re.findall(r"[^\W_]+", re.sub("[µμ]", "u", heading.lower()))
+    return next(
+        (name for name in COLUMNS if name.replace("_", "") == "".join(words)), heading.strip()
+    )
+
+
+def _rows(path: Path) -> Iterator[_Row]:
+    records, start = _split(_text(path), path)
+    header = [column_name(heading) for heading in records[start]]
+    for name in header:
+        if name and header.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name}. Rename or remove one.")
+    for number, record in enumerate(records[start + 1 :], start + 2):
+        values = [value.strip() for value in record]
+        if any(values) and record != records[start]:
+            values += [""] * (len(header) - len(values))
+            cells = {name: value for name, value in zip(header, values, strict=False) if name}
+            yield _Row(number, cells, [value for value in values[len(header) :] if value])
+
+
+def _text(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the {MAX_BYTES >> 20} MB that a manifest may be.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".')
+    return text
+
+
+def _split(text: str, path: Path) -> tuple[list[list[str]], int]:
+    """The records, and which is the header: the widest of the first rows that has `scan` in it."""
+
+    def records(text: str, separator: str) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+    headers = []
+    try:
+        for separator in _SEPARATORS:
+            top = zip(range(_MAX_TITLE_ROWS), records(text[:100_000], separator), strict=False)
+            for index, record in top:
+                names = [column_name(heading) for heading in record]
+                if "scan" in names:
+                    headers.append((sum(map(bool, names)), index, separator))
+        if not headers:
+            raise InputError(f"{path} has no header with a column named scan.")
+        _, start, separator = max(headers, key=lambda header: header[0])
+        return list(records(text, separator)), start
+    except csv.Error as error:
+        raise InputError(f"{path} is not a CSV table: {error}.") from None
+
+
+def _locate(cell: str, manifest: Path) -> Path:
+    return manifest.parent / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
+
+
+def _merge(rows: Sequence[_Row], manifest: Path) -> Entry:
+    name = rows[0].cells["scan"]
+    path = _locate(name, manifest)
+    faults = [Fault(row.number, fault) for row in rows for fault in _row_faults(row)]
+    if name and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
+        faults.append(Fault(rows[0].number, f"{path} does not exist."))
+
+    agreed = _agreed_values(rows, faults)
+    columns = {
+        column: "; ".join(dict.fromkeys(row.cells[column] for row in rows if row.cells[column]))
+        for column in rows[0].cells
+        if column not in ("scan", "grader", *LABELS)
+    }
+    return Entry(
+        name=name,
+        path=path,
+        rows=tuple(row.number for row in rows),
+        subject=columns.get("subject") or None,
+        facts={fact: agreed[fact] for fact in FACTS if fact in agreed},
+        labels=_labels(rows, manifest, faults),
+        columns=columns | {fact: str(agreed.get(fact, "")) for fact in FACTS if fact in columns},
+        faults=tuple(faults),
+    )
+
+
+def _row_faults(row: _Row) -> Iterator[str]:
+    if not row.cells["scan"]:
+        yield "The scan cell is empty."
+    if row.surplus:
+        yield "It has more cells than the header. Quote a cell that holds the separator."
+    if any("\n" in row.cells.get(column, "") for column in COLUMNS):
+        yield "A cell runs over several lines. Is a closing quote missing?"
+
+
+def _agreed_values(rows: Sequence[_Row], faults: list[Fault]) -> dict[str, str | float]:
+    """The subject and the facts, on which all the rows of a scan must agree."""
+    agreed: dict[str, str | float] = {}
+    for row in rows:
+        for column in ("subject", *FACTS):
+            cell = row.cells.get(column, "")
+            try:
+                value = parse_fact(column, cell) if column in FACTS else cell
+            except InputError as error:
+                faults.append(Fault(row.number, str(error)))
+                continue
+            if value and agreed.setdefault(column, value) != value:
+                message = (
+                    f"{column} is {cell}, but {agreed[column]} in an earlier row of this scan."
+                )
+                faults.append(Fault(row.number, message))
+    return agreed
+
+
+def _labels(
+    rows: Sequence[_Row], manifest: Path, faults: list[Fault]
+) -> dict[str, dict[str, Path]]:
+    labels: dict[str, dict[str, Path]] = {}
+    for row in rows:
+        for column in filter(row.cells.get, LABELS):
+            path = _locate(row.cells[column], manifest)
+            graders = labels.setdefault(column, {})
+            if graders.setdefault(row.cells.get("grader", ""), path) != path:
+                message = f"This scan has two {column} files by one grader. Name each in grader."
+                faults.append(Fault(row.number, message))
+    return labels

@@ -1,0 +1,124 @@
+"""From a path, and what is known about it, to a `Scan`."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from octgraph.errors import InputError
+from octgraph.io.cirrus import cirrus_facts, read_cirrus
+from octgraph.io.facts import Facts, parse_facts
+from octgraph.io.images import IMAGE_SUFFIXES, read_array, read_image
+from octgraph.io.manifest import Entry
+from octgraph.io.series import bscan_files, read_series
+from octgraph.scan import Geometry, Scan
+
+READERS = {".img": read_cirrus, ".npy": read_array, **dict.fromkeys(IMAGE_SUFFIXES, read_image)}
+MAX_WIDTH_MM = 30
+OVERRULED = ", overruling "
+"""In a fact's source, it comes before the other source, which said something else."""
+
+_SPACED = {"spacing_x_um": "A-scans", "spacing_y_um": "B-scans", "spacing_z_um": "rows"}
+
+
+def read(path: str | Path, **facts: object) -> Scan:
+    """Read a Cirrus `.img`, a TIFF stack, a picture, a `.npy` array or a folder of B-scans.
+
+    `facts` are `spacing_x_um`, `spacing_y_um`, `spacing_z_um`, `eye`, `region` and `pattern`.
+    They win over what the file says. A spacing that nobody gives is an error.
+    """
+    return _read(Path(path).expanduser(), {"user": parse_facts(facts)})
+
+
+def read_entry(entry: Entry, **facts: object) -> Scan:
+    """Read a manifest's scan with the facts of its rows. `facts` win over those."""
+    if entry.faults:
+        raise InputError("\n".join(f"Manifest {fault}" for fault in entry.faults))
+    return _read(entry.path, {"manifest": entry.facts, "user": parse_facts(facts)})
+
+
+def _read(path: Path, told: Mapping[str, Facts]) -> Scan:
+    try:
+        if path.is_dir():
+            facts, sources = _settle(told)
+            files = bscan_files(path, evenly_spaced=facts.get("pattern", "raster") == "raster")
+            pixels = read_series(files)
+        else:
+            _check_file(path)
+            reader = READERS[path.suffix.lower()]
+            facts, sources = _settle(
+                {**(cirrus_facts(path) if reader is read_cirrus else {}), **told}
+            )
+            files, pixels = [path], reader(path)
+        _check_spacings(facts, pixels.shape, path)
+        geometry = Geometry(**facts, sources=sources)
+        return Scan(torch.from_numpy(pixels), geometry, path, _sha256(files))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _check_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    if path.suffix.lower() not in READERS:
+        raise InputError(
+            f"{path} is not in a format that octgraph reads: "
+            f"{', '.join(READERS)}, or a folder of B-scan images."
+        )
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty.")
+
+
+def _settle(told: Mapping[str, Facts]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each fact and its source. A later source wins, and what it contradicts is recorded."""
+    facts: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    for source, given in told.items():
+        for name, value in given.items():
+            overruled = name in facts and not _agree(facts[name], value)
+            suffix = f"{OVERRULED}{facts[name]} from the {sources[name]}" if overruled else ""
+            facts[name], sources[name] = value, source + suffix
+    return facts, sources
+
+
+def _agree(one: str | float, other: str | float) -> bool:
+    if isinstance(one, str) or isinstance(other, str):
+        return one == other
+    return abs(one - other) < 0.01 * one  # Spacings are typed rounded.
+
+
+def _check_spacings(facts: Mapping[str, Any], shape: Sequence[int], path: Path) -> None:
+    is_raster = shape[0] > 1 and facts.get("pattern", "raster") == "raster"
+    lateral = {"spacing_x_um": shape[2]} | ({"spacing_y_um": shape[0]} if is_raster else {})
+    if missing := [name for name in (*lateral, "spacing_z_um") if name not in facts]:
+        raise _unknown_spacing(missing, path)
+    for name, count in lateral.items():
+        if (width_mm := count * facts[name] / 1000) > MAX_WIDTH_MM:
+            raise InputError(
+                f"{path} would be {width_mm:.0f} mm across, wider than an eye: it has {count} "
+                f"{_SPACED[name]}, and {name} is {facts[name]:g}."
+            )
+
+
+def _unknown_spacing(missing: Sequence[str], path: Path) -> InputError:
+    spaced = " and ".join(_SPACED[name] for name in missing).replace(" and", ",", len(missing) - 2)
+    options = " ".join(f"scan.{name}=..." for name in missing)
+    columns = "that column" if len(missing) == 1 else "those columns"
+    lines = [
+        f"{path} does not say how far apart its {spaced} are.",
+        f"Give {options}, or add {columns} to the manifest.",
+    ]
+    if "spacing_y_um" in missing:
+        lines.append("If its B-scans are not neighbours, give scan.pattern=lines instead of y.")
+    return InputError("\n".join(lines))
+
+
+def _sha256(files: Sequence[Path]) -> str:
+    """A file's hash; of several files, the hash of their hashes in order."""
+    digests = []
+    for path in files:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return (digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()).hex()

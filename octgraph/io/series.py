@@ -1,0 +1,89 @@
+"""A folder of numbered images, one for each B-scan."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from octgraph.errors import InputError
+from octgraph.io.images import IMAGE_SUFFIXES, is_stack, read_image
+from octgraph.io.pixels import Pixels, check_size
+
+_DIGITS = re.compile(r"(\d+)")
+
+
+def listing(folder: Path) -> list[Path]:
+    """What a folder holds, without hidden files, and with 2 before 10."""
+
+    def order(path: Path) -> list[str | int]:
+        parts = _DIGITS.split(path.name.lower())
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+    shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(sorted(shown), key=order)
+
+
+def find_series(folder: Path) -> list[list[Path]]:
+    """The folder's single images, grouped by names that differ only in their numbers."""
+    series: dict[str, list[Path]] = {}
+    for path in listing(folder):
+        if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file() and not is_stack(path):
+            series.setdefault(_DIGITS.sub("0", path.name.lower()), []).append(path)
+    return list(series.values())
+
+
+def bscan_files(folder: Path, *, evenly_spaced: bool) -> list[Path]:
+    """The folder's one numbered series, in order. An image of another name is not part of it."""
+    found = find_series(folder)
+    if not found:
+        raise InputError(f"{folder} holds no B-scan images ({', '.join(IMAGE_SUFFIXES)}).")
+    numbered = [files for files in found if len(files) > 1] or found
+    if len(numbered) > 1:
+        raise _not_one_series(folder, numbered[0][0], numbered[1][0])
+    files = numbered[0]
+    numbers = _bscan_numbers(files)
+    step = min((after - before for before, after in pairwise(numbers)), default=1)
+    for index, (before, after) in enumerate(pairwise(numbers)):
+        if after == before:
+            raise _not_one_series(folder, files[index], files[index + 1])
+        if evenly_spaced and after - before != step:
+            raise InputError(
+                f"{folder} lacks a B-scan between {files[index].name} and {files[index + 1].name}."
+                "\nRestore it, or give scan.pattern=lines if the B-scans are not neighbours."
+            )
+    return files
+
+
+def read_series(files: Sequence[Path]) -> Pixels:
+    """The images as B-scans `[y, z, x]`."""
+    first = read_image(files[0])
+    check_size((len(files), *first.shape[1:]), files[0].parent)
+    bscans = np.empty((len(files), *first.shape[1:]), first.dtype)
+    for index, path in enumerate(files):
+        image = read_image(path) if index else first
+        if image.shape != (1, *first.shape[1:]) or image.dtype != first.dtype:
+            raise InputError(
+                f"{path} differs from {files[0].name} in size or bit depth "
+                f"({_size(image)} against {_size(first)}), so they are not B-scans of one scan."
+            )
+        bscans[index] = image[0]
+    return bscans
+
+
+def _bscan_numbers(files: Sequence[Path]) -> list[int]:
+    """The first number in the names that varies."""
+    fields = zip(*(map(int, _DIGITS.findall(path.name)) for path in files), strict=True)
+    return next((list(field) for field in fields if len(set(field)) > 1), [0] * len(files))
+
+
+def _not_one_series(folder: Path, one: Path, other: Path) -> InputError:
+    return InputError(
+        f"{folder} holds images that are not one numbered series, such as {one.name} and "
+        f"{other.name}.\nGive each scan its own folder, with its B-scans numbered in order."
+    )
+
+
+def _size(image: Pixels) -> str:
+    return f"{image.shape[2]} × {image.shape[1]}"
