@@ -1,0 +1,18 @@
+# What evaluate and train share: which scans of a manifest, and how to read their tracings.
+
+# Keep the rows with a value, or one of a list, in any column. Values may hold * ? and [1-5].
+select:
+  subject: null
+  scan: null
+  grader: null
+  surfaces: null # '*' leaves out the scans that have no tracing
+
+# Only for files that do not say these things themselves. See docs/evaluation.md.
+tracings:
+  surfaces: null # the names of an array's or a mask's surfaces, such as [ilm,bm]
+  axes: null # such as [surface,x,y] for heights or [z,x,y] for a mask
+  variable: null # which array of a .mat or .npz file
+  index_base: null # the number of the top row: 1 in MATLAB
+  missing: null # the number that marks an untraced point
+  labels: null # a mask's values from the top down, such as [0,1,2,0]
+  ignore: [] # a mask's values that are no layer, such as fluid

@@ -1,0 +1,1 @@
+"""Data sets, folds, training, scoring and statistics."""

@@ -1,0 +1,171 @@
+"""Runs side by side: whether they may be compared, and the statistics if so."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import combinations
+
+import pandas as pd
+
+from octgraph.errors import InputError, SettingError
+from octgraph.experiment.run import Outcome, Run
+from octgraph.experiment.scores import (
+    COVERAGE,
+    EACH_OTHER,
+    GRADERS,
+    MEAN,
+    OVERALL,
+    by_subject,
+    score_runs,
+)
+from octgraph.experiment.statistics import PairedTest, holm, paired_test, summarise
+from octgraph.experiment.task import Task
+from octgraph.experiment.wording import some
+from octgraph.io.arrays import natural_order
+
+MOST_RUNS_ALL_PAIRS = 4
+"""More runs than this are each tested against the first only."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The statistics of some runs on one group of scans, which `group` names unless it is all."""
+
+    group: str
+    task: Task
+    outcomes: Mapping[str, Sequence[Outcome]]
+    scores: pd.DataFrame
+    values: pd.DataFrame
+    """See `by_subject`."""
+    summary: pd.DataFrame
+    """A `Summary` for each (method, against, metric, item)."""
+    tests: pd.DataFrame
+    """A `PairedTest` for each (method, versus, metric, item), with Holm's adjustments."""
+
+
+def compare_runs(runs: Mapping[str, Run], by: str | None = None) -> list[Comparison]:
+    """Compare runs on all scans, then on those with each value of the manifest's column `by`."""
+    runs = _aligned(runs)
+    groups = _groups(next(iter(runs.values())), by) if by else {}
+    scores = score_runs(runs)
+    everything = range(scores["scan"].max() + 1)
+    return [
+        _compare(group, runs, scans, scores[scores["scan"].isin(scans)])
+        for group, scans in {"": everything, **groups}.items()
+    ]
+
+
+def _aligned(runs: Mapping[str, Run]) -> dict[str, Run]:
+    """The runs with their scans in one order, once it is clear that they may be compared."""
+    first = next(iter(runs.values()))
+    aligned = {name: _in_order_of(first, run) for name, run in runs.items()}
+    trained = [run for run in aligned.values() if run.trained]
+    for run in trained[1:]:
+        if _folds(run) != _folds(trained[0]):
+            raise InputError(
+                f"{trained[0].folder} and {run.folder} were trained on different folds. "
+                "Train both with the same folds.csv."
+            )
+    return aligned
+
+
+def _in_order_of(first: Run, run: Run) -> Run:
+    both = f"{first.folder} and {run.folder}"
+    if run.task.name != first.task.name:
+        raise InputError(f"{both} have different tasks: {first.task.name} and {run.task.name}.")
+    if odd := {o.subject for o in first.outcomes} ^ {o.subject for o in run.outcomes}:
+        raise InputError(f"{both} have different subjects: only one has {some(odd)}.")
+
+    # A scan is known by its pixels, so it may have been renamed or moved between the runs.
+    waiting: dict[tuple[str, str], list[Outcome]] = {}
+    for outcome in sorted(run.outcomes, key=lambda o: o.name):
+        waiting.setdefault((outcome.subject, outcome.pixels), []).append(outcome)
+    matches, odd = {}, set()
+    for outcome in sorted(first.outcomes, key=lambda o: o.name):
+        if candidates := waiting.get((outcome.subject, outcome.pixels)):
+            matches[outcome.key] = candidates.pop(0)
+        else:
+            odd.add(outcome.name)
+    if odd := odd | {outcome.name for left in waiting.values() for outcome in left}:
+        raise InputError(f"{both} have different scans: no match for {some(odd)}.")
+    if odd := {
+        o.name
+        for o in first.outcomes
+        if o.geometry.spacing_z_um != matches[o.key].geometry.spacing_z_um
+    }:
+        raise InputError(f"{both} give different spacings to {some(odd)}.")
+    return replace(run, outcomes=[matches[outcome.key] for outcome in first.outcomes])
+
+
+def _folds(run: Run) -> set[frozenset[str]]:
+    subjects: dict[int | str | None, set[str]] = {}
+    for outcome in run.outcomes:
+        subjects.setdefault(outcome.fold, set()).add(outcome.subject)
+    return {frozenset(fold) for fold in subjects.values()}
+
+
+def _groups(run: Run, by: str) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    known: set[str] = set()
+    for index, outcome in enumerate(run.outcomes):
+        columns = {**outcome.columns, "scan": outcome.name, "subject": outcome.subject}
+        if outcome.fold is not None:
+            columns["fold"] = str(outcome.fold)
+        columns = {name.casefold(): value for name, value in columns.items()}
+        known |= set(columns)
+        groups.setdefault(f"{by} = {columns.get(by.casefold()) or '(empty)'}", []).append(index)
+    if by.casefold() not in known:
+        raise SettingError(f"by={by} is not a column of {run.folder}. It has {some(known, 20)}.")
+    return {group: groups[group] for group in sorted(groups, key=natural_order)}
+
+
+def _compare(
+    group: str, runs: Mapping[str, Run], scans: Sequence[int], scores: pd.DataFrame
+) -> Comparison:
+    task = next(iter(runs.values())).task
+    values = by_subject(scores)
+    values = values[sorted(values.columns, key=natural_order)]
+    # Heights are stored in single precision, so equal errors differ in their far decimals.
+    resolutions = {metric.name: 10.0 ** -(metric.decimals + 2) for metric in task.metrics}
+    measured = values.drop(COVERAGE, level="metric")
+    summaries = [
+        vars(summarise(row, resolution=resolutions.get(metric, 0)))
+        for (_, _, metric, _), row in zip(measured.index, measured.to_numpy(), strict=True)
+    ]
+    return Comparison(
+        group=group,
+        task=task,
+        outcomes={name: [run.outcomes[index] for index in scans] for name, run in runs.items()},
+        scores=scores,
+        values=values,
+        summary=pd.DataFrame(summaries, index=measured.index),
+        tests=_tests(measured, list(runs), resolutions),
+    )
+
+
+def _pairs(names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    yield from ((name, GRADERS) for name in names)
+    for earlier, later in combinations(names, 2):
+        if len(names) <= MOST_RUNS_ALL_PAIRS or earlier == names[0]:
+            yield later, earlier
+
+
+def _tests(
+    values: pd.DataFrame, names: Sequence[str], resolutions: Mapping[str, float]
+) -> pd.DataFrame:
+    rows = dict(zip(values.index, values.to_numpy(), strict=True))
+    measured = [key[2:] for key in rows if key[:2] == (names[0], MEAN) and key[2] in resolutions]
+    records = []
+    for method, versus in _pairs(names):
+        for metric, item in measured:
+            other = rows.get((versus, EACH_OTHER if versus == GRADERS else MEAN, metric, item))
+            if other is not None:
+                own = rows[method, MEAN, metric, item]
+                test = paired_test(own, other, resolution=resolutions[metric])
+                records.append((method, versus, metric, item, *vars(test).values()))
+    keys = ["method", "versus", "metric", "item"]
+    tests = pd.DataFrame(records, columns=[*keys, *(field.name for field in fields(PairedTest))])
+    families = tests.groupby([tests["metric"], tests["item"] == OVERALL])
+    for kind in ("t", "wilcoxon"):
+        adjusted = families[f"{kind}_p"].transform(lambda p: holm(p.to_numpy(float)))
+        tests[f"{kind}_p_holm"] = adjusted
+    return tests.set_index(keys)

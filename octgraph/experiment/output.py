@@ -1,0 +1,80 @@
+"""The files that show a run or a comparison: CSV, Markdown, LaTeX and plots."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from octgraph.experiment.comparison import Comparison, compare_runs
+from octgraph.experiment.run import Outcome, Run
+from octgraph.experiment.scores import COVERAGE, MEAN, scan_values
+from octgraph.experiment.tables import tables
+from octgraph.io.tables import write_table
+
+REPORT_FILES = ("report.md", "report.tex", "summary.csv", "tests.csv", "subjects.csv", "plots")
+
+
+def write_report(folder: Path, comparisons: Sequence[Comparison]) -> str:
+    """Write the tables in each format, and return those for the terminal."""
+    folder.mkdir(parents=True, exist_ok=True)
+    groups = [tables(comparison) for comparison in comparisons]
+    # A page opens with its overview, and a terminal shows best what comes last.
+    on_page = [table for *rest, overview in groups for table in (overview, *rest)]
+    on_page.sort(key=lambda table: not table.essential)
+    markdown = "\n\n".join(table.markdown() for table in on_page)
+    latex = "\n\n".join([r"% \usepackage{adjustbox,booktabs}", *(t.latex() for t in on_page)])
+    (folder / "report.md").write_text(f"{markdown}\n", encoding="utf-8")
+    (folder / "report.tex").write_text(f"{latex}\n", encoding="utf-8")
+
+    def write(name: str, frame_of: Callable[[Comparison], pd.DataFrame]) -> None:
+        frames = {c.group or "all": frame_of(c) for c in comparisons}
+        _write_csv(folder / name, pd.concat(frames, names=["group"]).reset_index())
+
+    write("summary.csv", lambda comparison: comparison.summary)
+    write("tests.csv", lambda comparison: comparison.tests)
+    write("subjects.csv", lambda c: c.values.melt(ignore_index=False).dropna(subset="value"))
+    shown = [table for table in groups[0] if table.essential] + [g[-1] for g in groups[1:]]
+    return "\n\n".join(table.text() for table in shown)
+
+
+def write_run_tables(run: Run) -> str:
+    """Write a run's errors.csv, scans.csv and report, and return its tables for the terminal."""
+    (comparison,) = compare_runs({run.name: run})
+    scores, task = comparison.scores, run.task
+    kind = task.metrics[0].item
+    errors = scan_values(scores, [metric.name for metric in task.metrics if metric.item == kind])
+    points = scores[(scores["metric"] == COVERAGE) & (scores["against"] == MEAN)]
+    points = points.assign(
+        traced_points=points["weight"].astype(int),
+        unpredicted_points=(points["weight"] - points["total"]).astype(int),
+    ).set_index(["scan", "item"])[["traced_points", "unpredicted_points"]]
+
+    rows = errors.join(points).rename_axis(["scan", kind]).reset_index(kind)
+    _write_csv(run.folder / "errors.csv", _with_facts(rows, run.outcomes))
+    scans = pd.DataFrame(
+        {
+            "folder": f"predictions/{outcome.key}",
+            "status": "ok" if outcome.failure is None else "failed",
+            "reason": outcome.failure,
+            "seconds": outcome.seconds,
+        }
+        for outcome in run.outcomes
+    ).join(points.groupby("scan").sum())
+    _write_csv(run.folder / "scans.csv", _with_facts(scans, run.outcomes))
+    return write_report(run.folder, [comparison])
+
+
+def _with_facts(rows: pd.DataFrame, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Rows indexed by scan, led by its name and subject and followed by its other columns."""
+    table = pd.DataFrame({"scan": o.name, "subject": o.subject} for o in outcomes).join(rows)
+    if any(outcome.fold is not None for outcome in outcomes):
+        table = table.join(pd.Series([o.fold for o in outcomes], name="fold", dtype=object))
+    carried = pd.DataFrame([dict(outcome.columns) for outcome in outcomes])
+    carried = carried.drop(columns="subject", errors="ignore")
+    return table.join(carried.rename(columns={name: f"manifest_{name}" for name in table.columns}))
+
+
+def _write_csv(path: Path, frame: pd.DataFrame) -> None:
+    rows = frame.to_numpy(object).tolist()
+    columns = list(map(str, frame.columns))
+    write_table(path, [dict(zip(columns, row, strict=True)) for row in rows], columns)

@@ -1,0 +1,103 @@
+"""A run's folder: all that is needed to score it again, wherever the folder is moved.
+
+run.json                         written last, so it marks the run as finished
+predictions/SCAN/surfaces.npz    as `infer` writes it
+predictions/SCAN/outcome.json    the scan's facts, fold, seconds and failure
+references/SCAN.npz              each grader's labels
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from octgraph.errors import InputError
+from octgraph.experiment.task import TASKS, Labels, Task
+from octgraph.io.arrays import read_arrays
+from octgraph.scan import Geometry
+
+FORMAT_VERSION = 1
+FINISHED = "run.json"
+UNFINISHED = "unfinished.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What became of one scan in a run. `pixels` is a hash of its volume."""
+
+    name: str
+    key: str
+    subject: str
+    columns: Mapping[str, str]
+    pixels: str
+    geometry: Geometry
+    graders: Sequence[str]
+    fold: int | str | None = None
+    seconds: float | None = None
+    failure: str | None = None
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Outcome":
+        return cls(**{**fields, "geometry": Geometry(**fields["geometry"])})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """The outcomes of one method on one data set."""
+
+    folder: Path
+    name: str
+    task: Task
+    trained: bool
+    config: Mapping[str, Any]
+    outcomes: Sequence[Outcome]
+
+    def prediction(self, outcome: Outcome) -> Labels | None:
+        """The prediction for a scan, or None if the method failed on it."""
+        if outcome.failure is not None:
+            return None
+        return self.task.stack(_load(prediction_file(self.folder, outcome.key, self.task)))
+
+    def references(self, outcome: Outcome) -> dict[str, Labels]:
+        """A scan's labels by grader."""
+        labels = _load(reference_file(self.folder, outcome.key))["labels"]
+        return dict(zip(outcome.graders, labels, strict=True))
+
+
+def prediction_file(folder: Path, key: str, task: Task) -> Path:
+    return folder / "predictions" / key / f"{task.column}.npz"
+
+
+def reference_file(folder: Path, key: str) -> Path:
+    return folder / "references" / f"{key}.npz"
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / FINISHED).is_file()
+
+
+def read_run(folder: Path) -> Run:
+    """The finished run in `folder`."""
+    path = folder / FINISHED
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        version = stored["format_version"]
+        if version == FORMAT_VERSION:
+            return Run(
+                folder=folder,
+                name=stored["name"],
+                task=TASKS[stored["task"]](),
+                trained=stored["trained"],
+                config=stored["config"],
+                outcomes=[Outcome.from_json(fields) for fields in stored["scans"]],
+            )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} does not describe a run: {error!r}.") from error
+    raise InputError(f"{path} has format {version}, but this octgraph reads {FORMAT_VERSION}.")
+
+
+def _load(path: Path) -> dict[str, Labels]:
+    return {name: array.astype(np.float32) for name, array in read_arrays(path).items()}

@@ -1,0 +1,131 @@
+"""Score runs on the points that they share, scan by scan, and pool the scores by subject."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from octgraph.errors import InputError
+from octgraph.experiment.run import Outcome, Run
+from octgraph.experiment.task import Labels, Task, mean_of_graders
+from octgraph.measure.agreement import Tally
+
+OVERALL = "overall"
+COVERAGE = "coverage"
+"""A metric of every task: points predicted over points traced."""
+
+GRADERS = "graders"
+"""The method whose scores are the differences between graders."""
+
+MEAN = "mean of graders"
+EACH_OTHER = "each other"
+EACH_OTHER_EVERYWHERE = "each other, on all points"
+
+
+def alone(grader: str) -> str:
+    return f"grader {grader}"
+
+
+def score_runs(runs: Mapping[str, Run]) -> pd.DataFrame:
+    """A row for each `Tally`, with its `scan` (a place in the first run), `subject`, `method`
+    and what it was scored `against`. The runs must list the same scans in the same order.
+    """
+    first, *others = runs.values()
+    rows = []
+    for index, outcome in enumerate(first.outcomes):
+        references = first.references(outcome)
+        for run in others:
+            if not _same(references, run.references(run.outcomes[index])):
+                raise InputError(
+                    f"{first.folder} and {run.folder} were scored against different tracings of "
+                    f"{outcome.name}, so their errors cannot be compared."
+                )
+        predictions = {name: run.prediction(run.outcomes[index]) for name, run in runs.items()}
+        rows += [
+            (index, outcome.subject, method, against, *tally)
+            for method, against, tallies in _score(first.task, outcome, predictions, references)
+            for tally in tallies
+        ]
+    return pd.DataFrame(rows, columns=["scan", "subject", "method", "against", *Tally._fields])
+
+
+def by_subject(scores: pd.DataFrame) -> pd.DataFrame:
+    """A column for each subject, and a row for each (method, against, metric, item).
+
+    A subject's value pools all its points. Its `OVERALL` is the mean over surfaces or layers.
+    """
+    keys = ["method", "against", "metric"]
+    sums = scores.groupby([*keys, "item", "subject"], sort=False).agg(
+        total=("total", "sum"), weight=("weight", "sum"), in_overall=("in_overall", "any")
+    )
+    values = sums["total"] / sums["weight"].where(sums["weight"] > 0)
+    overall = values[sums["in_overall"]].groupby([*keys, "subject"], sort=False).mean()
+    both = [
+        values.reset_index(name="value"),
+        overall.reset_index(name="value").assign(item=OVERALL),
+    ]
+    return pd.concat(both).pivot(index=[*keys, "item"], columns="subject", values="value")
+
+
+def objective(run: Run) -> float:
+    """The run's first metric over subjects, to be minimised. Infinite if nothing was predicted.
+
+    It leaves out unpredicted points, so look at `coverage` too.
+    """
+    values = by_subject(score_runs({"run": run}))
+    overall = values.reindex([("run", MEAN, run.task.metrics[0].name, OVERALL)]).iloc[0].dropna()
+    return float(overall.mean()) if len(overall) else np.inf
+
+
+def coverage(run: Run) -> float:
+    """The share of the traced points that got a prediction."""
+    points = score_runs({"run": run}).query("metric == @COVERAGE")
+    return float(points["total"].sum() / points["weight"].sum())
+
+
+def _score(
+    task: Task,
+    outcome: Outcome,
+    predictions: Mapping[str, Labels | None],
+    references: Mapping[str, Labels],
+) -> Iterator[tuple[str, str, Iterator[Tally]]]:
+    mean = mean_of_graders(references)
+    nothing = np.full_like(mean, np.nan)
+    found = {name: nothing if labels is None else labels for name, labels in predictions.items()}
+    shared = np.logical_and.reduce([np.isfinite(labels) for labels in found.values()])
+
+    def on_shared(labels: Labels, reference: Labels) -> Iterator[Tally]:
+        return task.score(np.where(shared, labels, nothing), reference, outcome.geometry)
+
+    for name, labels in found.items():
+        yield name, MEAN, _coverage(task, labels, mean)
+        yield name, MEAN, on_shared(labels, mean)
+        for grader, reference in references.items():
+            yield name, alone(grader), on_shared(labels, reference)
+    for earlier, later in combinations(references.values(), 2):
+        yield GRADERS, EACH_OTHER, on_shared(later, earlier)
+        yield GRADERS, EACH_OTHER_EVERYWHERE, task.score(later, earlier, outcome.geometry)
+
+
+def _coverage(task: Task, labels: Labels, reference: Labels) -> Iterator[Tally]:
+    for name, predicted, traced in zip(task.channels, labels, np.isfinite(reference), strict=True):
+        if traced.any():
+            yield Tally(COVERAGE, name, np.isfinite(predicted[traced]).sum(), traced.sum())
+
+
+def _same(first: Mapping[str, Labels], second: Mapping[str, Labels]) -> bool:
+    return list(first) == list(second) and all(
+        first[grader].shape == second[grader].shape
+        and np.allclose(first[grader], second[grader], rtol=0, atol=1e-3, equal_nan=True)
+        for grader in first
+    )
+
+
+def scan_values(scores: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """One method's `metrics` against the graders' mean, as columns, by (scan, item)."""
+    chosen = scores[(scores["against"] == MEAN) & scores["metric"].isin(metrics)]
+    chosen = chosen.assign(value=chosen["total"] / chosen["weight"].where(chosen["weight"] > 0))
+    values = chosen.pivot(index=["scan", "item"], columns="metric", values="value")
+    rows = pd.MultiIndex.from_frame(chosen[["scan", "item"]].drop_duplicates())
+    return values.reindex(index=rows, columns=list(metrics))

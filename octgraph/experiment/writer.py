@@ -1,0 +1,170 @@
+"""Fill a run's folder. `evaluate` and `train` both do it through `RunWriter`."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from octgraph.errors import InputError, OctgraphError, SettingError
+from octgraph.experiment.dataset import Case
+from octgraph.experiment.output import REPORT_FILES, write_run_tables
+from octgraph.experiment.run import (
+    FINISHED,
+    FORMAT_VERSION,
+    UNFINISHED,
+    Outcome,
+    Run,
+    is_finished,
+    prediction_file,
+    reference_file,
+)
+from octgraph.experiment.task import Labels, Task
+from octgraph.io.atomic import write_atomically
+from octgraph.scan import Scan
+
+Model = Callable[[Sequence[Scan]], Sequence[Mapping[str, NDArray[Any]]]]
+"""Gives each scan's channels by name, as a `LayerModel` gives its surfaces."""
+
+VERSIONS = ("octgraph", "torch", "numpy", "scipy")
+
+
+def check_output(folder: Path) -> None:
+    """Refuse a folder in which a run would overwrite anything but its own unfinished work."""
+    if is_finished(folder):
+        raise SettingError(f"{folder} holds a finished run. Give another output=, or delete it.")
+    if folder.exists() and not folder.is_dir():
+        raise SettingError(f"{folder} is a file. Give a folder as output=.")
+    if not (folder / UNFINISHED).exists():
+        for name in ("predictions", "references", "errors.csv", "scans.csv", *REPORT_FILES):
+            if (folder / name).exists():
+                raise SettingError(f"{folder / name} would be overwritten. Give another output=.")
+
+
+@dataclass(frozen=True)
+class RunWriter:
+    """Call `begin`, then `predict` or `record` for each scan, then `finish`.
+
+    Each scan is saved at once, so an interrupted run can skip those that it `has`.
+    """
+
+    folder: Path
+    task: Task
+    name: str
+    config: Mapping[str, Any] = field(default_factory=dict)
+    trained: bool = False
+
+    def begin(self) -> None:
+        check_output(self.folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        _write_json(self.folder / UNFINISHED, {"format_version": FORMAT_VERSION})
+
+    def has(self, case: Case) -> bool:
+        """Whether this very scan, with these very labels, has been recorded."""
+        if not self._outcome_file(case).exists():
+            return False
+        stored = json.loads(self._outcome_file(case).read_text(encoding="utf-8"))
+        return bool(stored["fingerprint"] == case.fingerprint)
+
+    def predict(self, model: Model, case: Case, *, fold: int | str | None = None) -> Outcome:
+        """Run, time and record the model. If it fails, the scan's points go unpredicted."""
+        scan = case.read_scan()
+        start = time.perf_counter()
+        try:
+            with torch.no_grad():
+                prediction = self.task.stack(model([scan])[0])
+        except SettingError:
+            raise
+        except Exception as error:  # One scan must not cost the run its other scans.
+            kind = "" if isinstance(error, OctgraphError) else f"{type(error).__name__}: "
+            return self.record(case, None, fold=fold, failure=f"{kind}{error}")
+        return self.record(case, prediction, fold=fold, seconds=time.perf_counter() - start)
+
+    def record(
+        self,
+        case: Case,
+        prediction: Labels | None,
+        *,
+        fold: int | str | None = None,
+        seconds: float | None = None,
+        failure: str = "no prediction",
+    ) -> Outcome:
+        """Save a prediction (see `Task.stack`), or None and the `failure` that prevented it."""
+        labels = case.read_labels()
+        stacked = np.stack(list(labels.values()))
+        if prediction is not None and prediction.shape != stacked.shape[1:]:
+            failure = f"its result has the shape {prediction.shape}, not {stacked.shape[1:]}."
+            prediction = None
+        self._outcome_file(case).unlink(missing_ok=True)
+        _write_arrays(reference_file(self.folder, case.key), {"labels": stacked})
+        path = prediction_file(self.folder, case.key, self.task)
+        if prediction is None:
+            path.unlink(missing_ok=True)
+        else:
+            finite = np.where(np.isfinite(prediction), prediction, np.nan)
+            _write_arrays(path, dict(zip(self.task.channels, finite, strict=True)))
+        outcome = Outcome(
+            name=case.name,
+            key=case.key,
+            subject=case.subject,
+            columns=dict(case.columns),
+            pixels=case.pixels,
+            geometry=case.geometry,
+            graders=list(labels),
+            fold=fold,
+            seconds=seconds,
+            failure=failure if prediction is None else None,
+        )
+        stored = {"fingerprint": case.fingerprint, "outcome": asdict(outcome)}
+        _write_json(self._outcome_file(case), stored)
+        return outcome
+
+    def so_far(self, cases: Sequence[Case]) -> Run:
+        """The run over some recorded cases, such as one fold's. Nothing is written."""
+        if missing := [case.name for case in cases if not self.has(case)]:
+            raise InputError(f"{self.folder} has no result for {missing[0]}.")
+        stored = [json.loads(self._outcome_file(c).read_text(encoding="utf-8")) for c in cases]
+        return Run(
+            folder=self.folder,
+            name=self.name,
+            task=self.task,
+            trained=self.trained,
+            config=self.config,
+            outcomes=[Outcome.from_json(fields["outcome"]) for fields in stored],
+        )
+
+    def finish(self, cases: Sequence[Case]) -> str:
+        """Write the tables of the tested `cases` (if any), and return those for the terminal."""
+        run = self.so_far(cases)
+        text = write_run_tables(run) if cases else ""
+        description = {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            "task": self.task.name,
+            "trained": self.trained,
+            "config": self.config,
+            "versions": {package: version(package) for package in VERSIONS},
+            "scans": [asdict(outcome) for outcome in run.outcomes],
+        }
+        _write_json(self.folder / FINISHED, description)
+        (self.folder / UNFINISHED).unlink(missing_ok=True)
+        return text
+
+    def _outcome_file(self, case: Case) -> Path:
+        return prediction_file(self.folder, case.key, self.task).with_name("outcome.json")
+
+
+def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savez_compressed(path, **arrays)
+
+
+def _write_json(path: Path, content: Mapping[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, json.dumps(content, indent=1, default=str))

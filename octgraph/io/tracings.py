@@ -1,0 +1,213 @@
+"""Surfaces made elsewhere, as heights or as label masks. Nothing ambiguous is guessed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from octgraph.errors import InputError, SettingError
+from octgraph.io.arrays import Array, arranged, is_image, layouts, read_arrays, suffix_of
+from octgraph.layers.masks import UNKNOWN, mask_to_surfaces, surfaces_to_mask
+from octgraph.surfaces import SURFACES
+
+LEAST_ORDERED = 0.8
+"""The share of labels that must lie in anatomical order. Misnamed ones fall far below it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracingFormat:
+    """What a file of surfaces does not say about itself. `option` is its name in messages."""
+
+    surfaces: Sequence[str] | None = None
+    axes: Sequence[str] | None = None
+    variable: str | None = None
+    index_base: float | None = None
+    missing: float | None = None
+    labels: Sequence[int] | None = None
+    ignore: Sequence[int] = ()
+    option: str = "tracings"
+
+    def __post_init__(self) -> None:
+        for key in ("surfaces", "axes", "labels", "ignore"):
+            value = getattr(self, key)
+            if value is not None and (isinstance(value, str) or not isinstance(value, Sequence)):
+                raise SettingError(f"{self.option}.{key} must be a list, such as [{value}].")
+        names = list(self.surfaces or SURFACES)
+        if not set(names) <= set(SURFACES) or len(set(names)) < len(names):
+            raise SettingError(
+                f"{self.option}.surfaces must name each surface at most once, "
+                f"out of {', '.join(SURFACES)}. It is {names}."
+            )
+        if self.labels is not None and len(self.labels) != len(names) + 1:
+            raise SettingError(
+                f"{self.option}.labels needs {len(names) + 1} values: one above each of the "
+                f"{len(names)} in {self.option}.surfaces, and one below the last."
+            )
+        if self.index_base not in (None, 0, 0.5, 1):
+            raise SettingError(f"{self.option}.index_base must be 0, 0.5 or 1.")
+        if not isinstance(self.missing, int | float | None):
+            raise SettingError(f"{self.option}.missing must be a number, not {self.missing}.")
+
+
+def read_tracing(
+    path: Path, shape: Sequence[int], form: TracingFormat | None = None
+) -> NDArray[np.float32]:
+    """Heights `[11, y, x]`, NaN where untraced, for a scan of `shape` `[y, z, x]`."""
+    reader = _Reader(path, dict(zip("yzx", shape, strict=True)), form or TracingFormat())
+    heights = np.full((len(SURFACES), shape[0], shape[2]), np.nan, np.float32)
+    for name, surface in reader.surfaces().items():
+        heights[SURFACES.index(name)] = surface
+    if np.isinf(heights).any():
+        raise InputError(f"{path} holds infinite heights. Mark untraced points with NaN.")
+    return heights
+
+
+def check_tracing(path: Path, heights: Array, depth: int) -> None:
+    """Refuse heights that no grader can have meant. A prediction, in contrast, may be that bad."""
+    traced = heights[np.isfinite(heights)]
+    if not traced.size:
+        raise InputError(f"{path} has no traced point.")
+    if traced.min() < -0.5 or traced.max() > depth - 0.5:
+        raise InputError(
+            f"{path} has heights from {traced.min():g} to {traced.max():g}, but the scan has rows "
+            f"0 to {depth - 1}. Heights are in voxels; if a number marks untraced points, "
+            "give it as tracings.missing=..."
+        )
+    deepest_above = np.fmax.accumulate(heights)[:-1]
+    for name, surface, above in zip(SURFACES[1:], heights[1:], deepest_above, strict=True):
+        gaps = (surface - above)[np.isfinite(surface - above)]
+        if gaps.size and (gaps < -1).mean() > 0.5:
+            raise InputError(
+                f"{path} has {name} above a surface that it should lie under. Are the surfaces "
+                "misnamed, or are heights counted from the bottom row?"
+            )
+
+
+@dataclass(frozen=True)
+class _Reader:
+    path: Path
+    sizes: dict[str, int]
+    form: TracingFormat
+
+    def surfaces(self) -> dict[str, Array]:
+        arrays = read_arrays(self.path)
+        if variable := self.form.variable:
+            found = {k: v for k, v in arrays.items() if f"{k}.".startswith(f"{variable}.")}
+            if not found and "" not in arrays:
+                raise self.needs(f"has no {variable}, only {', '.join(arrays)}", "variable=...")
+            arrays = found or arrays
+        names = {key: key.rpartition(".")[2].strip().lower() for key in arrays}
+        named = {name: arrays[key] for key, name in names.items() if name in SURFACES}
+        if named and len(named) == sum(name in SURFACES for name in names.values()):
+            return self.named_heights(named)
+        if len(arrays) > 1:
+            raise self.needs(
+                f"holds {', '.join(arrays)}, which are not one array for each surface "
+                f"({', '.join(SURFACES)})",
+                "variable=... to choose one",
+            )
+        (array,) = arrays.values()
+        if is_image(self.path) or layouts(array, self.sizes):
+            return self.mask(array)
+        return self.stacked_heights(array)
+
+    def named_heights(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        # Only our own format comes with a convention for its axes and its top row.
+        ours = suffix_of(self.path) == ".npz"
+        sizes = {axis: self.sizes[axis] for axis in "yx"}
+        return {
+            name: self.from_zero(self.arrange(array, sizes, conventional=ours), conventional=ours)
+            for name, array in arrays.items()
+        }
+
+    def stacked_heights(self, array: Array) -> dict[str, Array]:
+        if not self.form.surfaces:
+            raise self.needs(
+                f"has the shape {list(array.shape)}, so it is no mask of a scan of "
+                f"{list(self.sizes.values())}, and it does not name its surfaces",
+                "surfaces=[ilm,...] if it holds heights",
+            )
+        sizes = {"surface": len(self.form.surfaces), "y": self.sizes["y"], "x": self.sizes["x"]}
+        heights = self.from_zero(self.arrange(array, sizes, conventional=False), conventional=False)
+        return dict(zip(self.form.surfaces, heights, strict=True))
+
+    def mask(self, array: Array) -> dict[str, Array]:
+        if is_image(self.path) and array.shape[-1] in (3, 4) and self.sizes["x"] > 4:
+            if (array[..., :3] != array[..., :1]).any():
+                raise InputError(f"{self.path} is in colour. Save one whole number for each label.")
+            array = array[..., 0]
+        array = self.arrange(array, self.sizes, conventional=is_image(self.path))
+        values = set(np.unique(array).tolist()) - set(self.form.ignore)
+        shown = ", ".join(f"{value:g}" for value in sorted(values)[:14])
+        names = list(self.form.surfaces or SURFACES)
+        if not self.form.surfaces and not self.form.labels and not values >= set(range(1, 11)):
+            raise self.needs(
+                f"has the labels {shown}, not our ten layers", "surfaces=[...], from the top down"
+            )
+        if names != sorted(names, key=SURFACES.index):
+            raise self.needs("is a mask", "surfaces=[...] from the top down")
+        count = len(names)
+        labels = list(self.form.labels or [*range(count), count if count in values else 0])
+        if not values <= set(labels):
+            raise self.needs(
+                f"has the labels {shown}, but {count} surfaces give {labels}",
+                f"labels=[...] from the top down, and {self.form.option}.ignore=[...] for others",
+            )
+        # One B-scan at a time, because a fit takes many times a mask's memory.
+        heights, fitted, total = [], 0, 0
+        for bscan in array:
+            regions = _regions(bscan, labels)
+            heights.append(mask_to_surfaces(regions, count))
+            fit = surfaces_to_mask(heights[-1], len(regions))
+            inside = (regions > 0) & (regions < count)
+            fitted += int((inside & ((fit == regions) | (fit == UNKNOWN))).sum())
+            total += int(inside.sum())
+        surfaces = torch.stack(heights, dim=1).numpy()
+        if fitted < LEAST_ORDERED * total or (total and np.isnan(surfaces).all()):
+            raise self.needs(
+                f"does not have its labels in the order {labels} from the top down", "labels=[...]"
+            )
+        return dict(zip(names, surfaces, strict=True))
+
+    def arrange(self, array: Array, sizes: dict[str, int], *, conventional: bool) -> Array:
+        fitting = layouts(array, sizes)
+        wanted = self.form.axes or (list(sizes) if conventional else None)
+        if wanted:
+            fitting = [f for f in fitting if list(f) == [axis for axis in wanted if axis in f]]
+        if len(fitting) == 1:
+            return arranged(array, fitting[0], sizes)
+        if fitting:
+            choices = " or ".join(f"[{','.join(layout)}]" for layout in fitting[:3])
+            raise self.needs(f"has the shape {list(array.shape)}, which fits {choices}", "axes=...")
+        order = [axis for axis in wanted or sizes if axis in sizes]
+        raise InputError(
+            f"{self.path} has the shape {list(array.shape)}, but its scan needs "
+            f"[{', '.join(order)}] = {[sizes[axis] for axis in order]}."
+        )
+
+    def from_zero(self, heights: Array, *, conventional: bool) -> Array:
+        if self.form.index_base is None and not conventional:
+            raise self.needs(
+                "does not say whether its top row is 0 or 1", "index_base=1 (MATLAB) or 0"
+            )
+        heights = np.where(heights == self.form.missing, np.nan, heights.astype(np.float32))
+        return heights - (self.form.index_base or 0)
+
+    def needs(self, problem: str, option: str) -> InputError:
+        stop = "" if option.endswith("...") else "."
+        return InputError(f"{self.path} {problem}. Give {self.form.option}.{option}{stop}")
+
+
+def _regions(bscan: Array, labels: Sequence[int]) -> torch.Tensor:
+    """A B-scan's labels as region numbers. One label may stand both above and below the rest."""
+    regions = np.full(bscan.shape, UNKNOWN, np.int8)
+    for region, label in enumerate(labels):
+        regions[bscan == label] = region
+    if labels[0] == labels[-1]:
+        background = bscan == labels[0]
+        tissue_above = np.cumsum(~background, axis=0)
+        regions[background & (2 * tissue_above <= tissue_above[-1])] = 0
+    return torch.from_numpy(regions)
