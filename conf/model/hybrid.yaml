@@ -1,0 +1,16 @@
+# Learned costs under the exact search. See docs/learned.md.
+_target_: octgraph.models.hybrid.HybridModel
+weights: null
+decoding: graph  # or column: each A-scan alone
+slope: 0.25
+solver: ${solver}
+network:
+  _target_: octgraph.models.network.SurfaceNet
+  channels: [16, 32, 64, 96, 96]
+frame:
+  _target_: octgraph.layers.frame.Frame
+  spacing_z_um: 4.0
+  spacing_x_um: 24.0
+  above_um: 110.0
+  below_um: 130.0
+  blend_y_um: 20.0

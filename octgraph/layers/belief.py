@@ -1,0 +1,62 @@
+"""What a network believes about the depth of each surface, and what it costs to disagree.
+
+Scores `[b, surface, z, x]` become a probability down each column by softmax. A few quantiles keep
+all of it that the search needs, in a twentieth of the memory.
+"""
+
+import torch
+from torch import Tensor
+
+QUANTILES = 9
+"""Odd, so that the middle one is the median."""
+
+
+def quantiles(scores: Tensor) -> Tensor:
+    """Rows `[b, surface, x, QUANTILES]`, in rising order, that each stand for an equal share.
+
+    >>> scores = torch.tensor([-99.0, 0, 0, -99]).reshape(1, 1, 4, 1)
+    >>> quantiles(scores)[..., QUANTILES // 2].item()
+    1.5
+    """
+    probability = scores.transpose(2, 3).float().softmax(-1)
+    above = probability.cumsum(-1)
+    shares = (torch.arange(QUANTILES, device=scores.device) + 0.5) / QUANTILES
+    shares = shares.expand(*above.shape[:-1], -1).contiguous()
+    rows = torch.searchsorted(above, shares).clamp_(max=above.shape[-1] - 1)
+    return rows + 0.5 - (above.gather(-1, rows) - shares) / probability.gather(-1, rows)
+
+
+def expected_error(belief: Tensor, heights: Tensor) -> Tensor:
+    """The mean distance of `heights [...]` from the quantiles `belief [..., QUANTILES]`."""
+    return (belief - heights.unsqueeze(-1)).abs_().mean(-1)
+
+
+def belief_loss(scores: Tensor, heights: Tensor, *, distance_weight: float) -> Tensor:
+    """How badly scores `[b, surface, z, x]` foretell heights `[b, surface, x]`.
+
+    Cross-entropy makes beliefs sharp, and the ranked probability score, in rows, makes a far miss
+    cost more than a near one. Both are least for honest probabilities. A surface that is not
+    traced (NaN) need only lie between its traced neighbours.
+    """
+    log_probability = scores.transpose(2, 3).float().log_softmax(-1)
+    depth = log_probability.shape[-1]
+    heights = heights.where((heights >= 0) & (heights <= depth - 1), torch.nan)
+    traced = heights.isfinite()
+
+    # Three rows share each height, so that their mean is exact wherever it lies between rows.
+    centre = heights.nan_to_num().unsqueeze(-1)
+    rows = centre.round() + torch.arange(-1, 2, device=scores.device)
+    away = (rows - centre).abs()
+    shares = torch.where(away <= 0.5, 0.75 - away**2, (1.5 - away) ** 2 / 2)
+    entropy = -(shares * log_probability.gather(-1, rows.long().clamp(0, depth - 1))).sum(-1)
+
+    highest = heights.nan_to_num(-1.0).cummax(1).values.where(~traced, heights)
+    lowest = heights.nan_to_num(depth).flip(1).cummin(1).values.flip(1).where(~traced, heights)
+    edges = torch.arange(depth, device=scores.device) + 1.0
+    above = log_probability.exp().cumsum(-1)
+    allowed = above.detach().clamp(
+        (edges - lowest.unsqueeze(-1)).clamp_(0.5, 1.5).sub_(0.5),
+        (edges - highest.unsqueeze(-1)).clamp_(0.5, 1.5).sub_(0.5),
+    )
+    distance = torch.nn.functional.mse_loss(above, allowed, reduction="sum")
+    return ((entropy * traced).sum() + distance_weight * distance) / traced.sum().clamp(min=1)

@@ -1,0 +1,112 @@
+"""The picture that a network sees: one scale, one brightness and one posture for every scanner."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from octgraph.errors import SettingError
+from octgraph.layers.locate import Retina
+from octgraph.ops.curves import lower_envelope, smooth_curves
+from octgraph.ops.filters import gaussian
+from octgraph.ops.resample import pool, pooling_factor, to_level, unpool
+from octgraph.scan import Geometry
+from octgraph.surfaces import Heights
+
+BEND_UM = 500
+"""The frame follows the eye's tilt and curve, but nothing shorter than this, such as a druse."""
+
+
+@dataclass(frozen=True, eq=False)
+class Framed:
+    """A scan in its frame, and the way there and back."""
+
+    images: Tensor
+    """`[y, 1, z, x]`: 0 is the background, and 1 the brightest bands."""
+    spans: list[slice]
+    """The rows that each B-scan needs. One deep cup thus costs little time in the others."""
+    top: Heights
+    """The height in the scan of each A-scan's first row."""
+    row_step: float
+    """The scan's rows to one of the frame's."""
+    x_factor: int
+    geometry: Geometry
+    """The spacing of `images`."""
+
+    def to_frame(self, heights: Heights) -> Heights:
+        return pool((heights - self.top) / self.row_step, self.x_factor, -1)
+
+    def to_scan(self, heights: Heights) -> Heights:
+        return self.widen(heights) * self.row_step + self.top
+
+    def widen(self, values: Tensor) -> Tensor:
+        """Values for each column of the frame, as values for each A-scan."""
+        return unpool(values, self.x_factor, self.top.shape[-1], -1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    """Flattens a scan, and crops it to the retina with margins of `above_um` and `below_um`.
+
+    Rows are `spacing_z_um` apart. Whole A-scans are merged to come nearest `spacing_x_um`. In a
+    dense raster, B-scans are blurred into each other by `blend_y_um`, against speckle.
+    """
+
+    spacing_z_um: float = 4.0
+    spacing_x_um: float = 24.0
+    above_um: float = 110.0
+    below_um: float = 130.0
+    blend_y_um: float = 20.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least = 1 if name.startswith("spacing") else 0
+            if not least <= value <= 1000:
+                raise SettingError(f"frame.{name} must lie from {least} to 1000, not {value}.")
+
+    def __call__(self, retina: Retina, geometry: Geometry) -> Framed:
+        z_um, x_um = geometry.spacing_z_um, geometry.spacing_x_um
+        course = smooth_curves(retina.rpe, retina.visible, BEND_UM / x_um)
+        # Under a detachment the bright band rises, and Bruch's membrane does not.
+        floor = lower_envelope(retina.rpe, retina.visible, BEND_UM / x_um, 20 / z_um)
+        floor = floor.maximum(retina.rpe)
+        highest = (retina.ilm - course).where(retina.visible, 0).amin(1) * z_um - self.above_um
+        lowest = (floor - course).where(retina.visible, 0).amax(1) * z_um + self.below_um
+        start_um = float(highest.min())
+        spans = [
+            slice(math.floor(first), math.ceil(last) + 1)
+            for first, last in (
+                (torch.stack([highest, lowest], 1) - start_um) / self.spacing_z_um
+            ).tolist()
+        ]
+
+        top, row_step = course + start_um / z_um, self.spacing_z_um / z_um
+        x_factor = pooling_factor(self.spacing_x_um, x_um)
+        steps = row_step * torch.arange(max(span.stop for span in spans), device=top.device)
+        z_factor = pooling_factor(self.spacing_z_um, z_um)
+        images = torch.stack(
+            [
+                pool(_sample(retina, y, top[y] + steps[:, None], z_factor), x_factor, -1)
+                for y in range(len(top))
+            ]
+        )
+        if geometry.bscan_step_um:
+            images = gaussian(images, self.blend_y_um / geometry.bscan_step_um, dim=0)
+        spacing = Geometry(
+            spacing_x_um=x_factor * x_um,
+            spacing_z_um=self.spacing_z_um,
+            spacing_y_um=geometry.bscan_step_um,
+        )
+        return Framed(images[:, None], spans, top, row_step, x_factor, spacing)
+
+
+def _sample(retina: Retina, y: int, heights: Tensor, z_factor: int) -> Tensor:
+    """The brightness of a B-scan at `heights [z, x]`, and 0 where it was not scanned."""
+    image = functional.pad(pool(retina.volume[y], z_factor, 0)[None], (0, 0, 0, 1), "replicate")[0]
+    rows = to_level(heights, z_factor).clamp_(0, len(image) - 2)
+    upper = rows.long()
+    values = image.gather(0, upper).lerp_(image.gather(0, upper + 1), rows - upper)
+    values = ((values - retina.dark) / (retina.bright - retina.dark)).clamp_(-0.3, 1.6)
+    return values * ((heights >= retina.first_row[y]) & (heights <= retina.last_row[y]))

@@ -1,0 +1,57 @@
+"""Learned costs under the exact search."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from octgraph.errors import SettingError
+from octgraph.layers.belief import belief_loss, expected_error, quantiles
+from octgraph.layers.decode import column_heights, searched_heights
+from octgraph.layers.frame import Frame, Framed
+from octgraph.models.framed import FramedModel
+from octgraph.surfaces import SURFACES, Heights
+
+
+class HybridModel(FramedModel):
+    """Any `network` that scores each surface at each pixel, `[b, 1, z, x] -> [b, 11, z, x]`.
+
+    With `decoding="graph"` the exact 3-D search picks the surfaces, and `slope` limits their
+    spikes. With `"column"` each A-scan is decided alone.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        frame: Frame | None = None,
+        decoding: Literal["graph", "column"] = "graph",
+        slope: float = 0.25,
+        solver: str = "pseudoflow",
+        distance_weight: float = 0.3,
+        multiple: int = 1,
+        weights: str | None = None,
+    ) -> None:
+        if decoding not in ("graph", "column"):
+            raise SettingError(f"decoding must be graph or column, not {decoding!r}.")
+        if not 0 <= slope <= 10:
+            raise SettingError(f"slope must lie from 0 to 10, not {slope}.")
+        super().__init__(
+            network, channels=len(SURFACES), frame=frame, multiple=multiple, weights=weights
+        )
+        self.decoding, self.slope, self.solver = decoding, slope, solver
+        self.distance_weight = distance_weight
+
+    def misfit(self, scores: Tensor, heights: Tensor) -> Tensor:
+        return belief_loss(scores, heights, distance_weight=self.distance_weight)
+
+    def decode(self, framed: Framed) -> tuple[Heights, Tensor]:
+        beliefs = [quantiles(scores)[0] + top for scores, top in self.scored_bscans(framed)]
+        belief = torch.stack(beliefs, 1)
+        if self.decoding == "column":
+            heights = column_heights(belief)
+        else:
+            heights = searched_heights(
+                belief, framed.geometry, slope=self.slope, solver=self.solver
+            )
+        return heights, expected_error(belief, heights)

@@ -1,0 +1,83 @@
+"""The hybrid's own network: cheap for each pixel, yet it sees the whole depth of the retina."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from octgraph.surfaces import SURFACES
+
+
+class SurfaceNet(nn.Module):
+    """Maps B-scans `[b, 1, z, x]` of any size to a score for each surface, `[b, 11, z, x]`.
+
+    A residual U-Net whose finest level works on pairs of rows, and whose last layer scores the
+    two rows of a pair apart. Nothing is normalised over the image, so a score does not depend on
+    how much vitreous the frame holds.
+
+    >>> SurfaceNet()(torch.zeros(2, 1, 45, 30)).shape
+    torch.Size([2, 11, 45, 30])
+    """
+
+    def __init__(self, channels: Sequence[int] = (16, 32, 64, 96, 96)) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(_convolve(1, channels[0], (7, 3), (2, 1)), _Residual(channels[0]))
+        levels = list(pairwise(channels))
+        self.down = nn.ModuleList(
+            nn.Sequential(_convolve(fine, coarse, stride=(2, 2)), _Residual(coarse))
+            for fine, coarse in levels
+        )
+        self.column = _ColumnContext(channels[-1])
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in levels)
+        self.up = nn.ModuleList(_Residual(fine) for fine, _ in levels)
+        self.head = nn.Conv2d(channels[0], 2 * len(SURFACES), (3, 1), padding=(1, 0))
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = [self.stem(images)]
+        for down in self.down:
+            features.append(down(features[-1]))
+        merged = self.column(features.pop())
+        for level, skip in reversed(list(enumerate(features))):
+            coarse = functional.interpolate(self.narrow[level](merged), scale_factor=2.0)
+            merged = self.up[level](skip + coarse[..., : skip.shape[2], : skip.shape[3]])
+        pairs = self.head(merged).unflatten(1, (len(SURFACES), 2))
+        # Depth comes last in memory, since all that follows works down the columns.
+        scores: Tensor = pairs.permute(0, 1, 4, 3, 2).flatten(3).transpose(2, 3)
+        return scores[:, :, : images.shape[2]]
+
+
+class _Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.change = _convolve(channels, channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        changed: Tensor = features + self.change(features)
+        return changed
+
+
+class _ColumnContext(nn.Module):
+    """Tells each place what lies anywhere above it and anywhere below it, however far."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mix = nn.Sequential(_convolve(3 * channels, channels, (1, 1)), _Residual(channels))
+
+    def forward(self, features: Tensor) -> Tensor:
+        above = features.cummax(2).values
+        below = features.flip(2).cummax(2).values.flip(2)
+        mixed: Tensor = features + self.mix(torch.cat([features, above, below], 1))
+        return mixed
+
+
+def _convolve(
+    inputs: int, outputs: int, size: tuple[int, int] = (3, 3), stride: tuple[int, int] = (1, 1)
+) -> nn.Module:
+    padding = (size[0] // 2, size[1] // 2)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, stride, padding, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )

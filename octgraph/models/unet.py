@@ -1,0 +1,50 @@
+"""The plain learned baseline: a network that labels pixels."""
+
+import torch
+from torch import Tensor, nn
+
+from octgraph.layers.frame import Frame, Framed
+from octgraph.models.framed import FramedModel
+from octgraph.surfaces import SURFACES, Heights
+
+
+class UNetModel(FramedModel):
+    """Any `network` that scores twelve regions at each pixel, `[b, 1, z, x] -> [b, 12, z, x]`.
+
+    The regions are the vitreous, the ten layers and the choroid. A surface lies as deep as the
+    expected number of pixels above it, which is finer than a pixel and always in order.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        frame: Frame | None = None,
+        multiple: int = 16,
+        weights: str | None = None,
+    ) -> None:
+        super().__init__(
+            network, channels=len(SURFACES) + 1, frame=frame, multiple=multiple, weights=weights
+        )
+
+    def misfit(self, scores: Tensor, heights: Tensor) -> Tensor:
+        """Cross-entropy, in which a pixel may take any region that the tracing leaves open."""
+        depth = scores.shape[2]
+        highest = heights.nan_to_num(-torch.inf).cummax(1).values
+        lowest = heights.nan_to_num(torch.inf).flip(1).cummin(1).values.flip(1).maximum(highest)
+        rows = torch.arange(depth, device=scores.device)[:, None, None]
+        beyond = torch.full_like(heights[:, :1], torch.inf)
+        tops = torch.cat([-beyond, highest], 1).transpose(1, 2)[:, None]
+        bottoms = torch.cat([lowest, beyond], 1).transpose(1, 2)[:, None]
+        probability = scores.permute(0, 2, 3, 1).float().softmax(-1)
+        open_share = (probability * ((rows >= tops) & (rows < bottoms))).sum(-1)
+        # Counted for each traced point, as the hybrid's loss is, so that empty rows weigh nothing.
+        return -(open_share + 1e-12).log().sum() / heights.isfinite().sum().clamp(min=1)
+
+    def decode(self, framed: Framed) -> tuple[Heights, Tensor]:
+        heights, errors = [], []
+        for scores, top in self.scored_bscans(framed):
+            above = scores[0].permute(1, 2, 0).softmax(-1).cumsum(-1)[..., :-1]
+            heights.append(above.sum(0).T + top - 0.5)
+            errors.append(above.minimum(1 - above).sum(0).T)
+        return torch.stack(heights, 1), torch.stack(errors, 1)

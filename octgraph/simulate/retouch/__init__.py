@@ -1,0 +1,1 @@
+"""Other anatomy and disease, painted into B-scans that are already traced."""

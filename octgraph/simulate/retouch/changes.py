@@ -1,0 +1,120 @@
+"""Turn one traced B-scan, real or simulated, into that of another eye with other diseases.
+
+Real tissue keeps its texture and its grader's conventions, which no simulation has.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from octgraph.errors import SettingError
+from octgraph.simulate.retouch import lesions
+from octgraph.simulate.retouch.canvas import Canvas
+
+
+def anatomy(canvas: Canvas) -> None:
+    """Make each layer thicker or thinner: nerve fibres from those of glaucoma to the disc's."""
+    rng = canvas.rng
+    spreads = {"rnfl": 0.35, "inl": 0.15, "opl": 0.15, "onl": 0.15}
+    factors = {
+        layer: rng.normal(0, spread) + spread * 0.6 * canvas.wave(canvas.scale(300, 2000))
+        for layer, spread in spreads.items()
+    }
+    factors["gcl"] = factors["ipl"] = rng.normal(0, 0.15) + 0.08 * canvas.wave(1000)
+    outer = rng.normal(-0.05, 0.1) + 0.04 * canvas.wave(800)
+    factors |= {layer: outer + rng.normal(0, 0.1) for layer in ("ez", "os", "iz", "rpe")}
+    added = {layer: canvas.thickness(layer) * np.expm1(f) for layer, f in factors.items()}
+    buckle = canvas.wave(canvas.scale(100, 400)) * canvas.scale(0.02, 0.3) * canvas.thickness("inl")
+    added["inl"] += buckle
+    added["onl"] -= buckle
+    canvas.thicken(added)
+
+
+def reflectivity(canvas: Canvas) -> None:
+    """Make layers brighter or darker, as the angle of the beam and the health of the tissue do."""
+    rng = canvas.rng
+    gain = np.ones_like(canvas.image)
+    for top, bottom, spread in (
+        (canvas["ilm"] - 10, canvas["rnfl_gcl"], 0.15),
+        (canvas["rnfl_gcl"], canvas["ipl_inl"], 0.08),
+        (canvas["inl_opl"], canvas["opl_onl"], 0.08),
+        (canvas["mz_ez"] - 5, canvas["os_iz"], 0.15),
+        (canvas["os_iz"], canvas["bm"], 0.08),
+        (canvas["bm"], canvas["bm"] + 1e4, 0.18),
+    ):
+        change = spread * (rng.normal(-0.3, 1) + 0.7 * canvas.wave(canvas.scale(200, 1500)))
+        gain += canvas.between(top, bottom, 10) * change.clip(-0.45, 0.45)
+    canvas.image *= gain
+    # Displays differ most in how far above the vitreous they show the darkest layers.
+    tissue = canvas.between(canvas["ilm"], canvas["bm"] + rng.uniform(100, 400), 8)
+    lack = np.clip(canvas.brightness("ipl") - canvas.blurred(3), 0, None)
+    canvas.image += tissue * lack * rng.uniform(0, 0.5)
+
+
+def disorganisation(canvas: Canvas) -> None:
+    """Patches where the inner layers can hardly be told apart."""
+    cover = canvas.between(canvas["rnfl_gcl"] + canvas.rng.uniform(-15, 15), canvas["opl_onl"], 15)
+    cover *= canvas.patches(canvas.scale(200, 1200)) * canvas.rng.uniform(0.4, 0.9)
+    mottle = canvas.texture(canvas.scale(10, 30), canvas.scale(30, 90)) * canvas.scale(0.01, 0.06)
+    canvas.paint(cover, canvas.blurred(20) + mottle + canvas.grain())
+
+
+CHANGES: Mapping[str, Callable[[Canvas], None]] = {
+    change.__name__: change
+    for change in (
+        anatomy,
+        reflectivity,
+        lesions.drusen,
+        lesions.atrophy,
+        lesions.oedema,
+        lesions.subretinal_fluid,
+        lesions.photoreceptor_loss,
+        disorganisation,
+        lesions.exudates,
+        lesions.epiretinal_membrane,
+        lesions.vitreous_face,
+    )
+}
+"""Every change, in the order in which they are made."""
+
+
+def retouch(
+    image: Tensor,
+    heights: Tensor,
+    rng: np.random.Generator,
+    *,
+    chances: Mapping[str, float],
+    spacing_z_um: float,
+    spacing_x_um: float,
+) -> tuple[Tensor, Tensor]:
+    """Make each of `CHANGES` with its chance, in an image `[1, z, x]` with heights `[11, x]`.
+
+    The image gains rows at the top where the retina swells. Untraced points stay untraced, and a
+    B-scan without both `ilm` and `bm` is returned as it is.
+    """
+    if unknown := set(chances) - set(CHANGES):
+        raise SettingError(
+            f"Cannot paint {', '.join(sorted(unknown))}. Choose from {', '.join(CHANGES)}."
+        )
+    if not heights[[0, -1]].isfinite().any(1).all():
+        return image, heights
+    canvas = Canvas(image[0].numpy(), heights.numpy(), (spacing_z_um, spacing_x_um), rng)
+    for name, change in CHANGES.items():
+        if canvas.chance(chances.get(name, 0.0)):
+            change(canvas)
+    return torch.from_numpy(canvas.image).float()[None], torch.from_numpy(canvas.heights)
+
+
+def reframe(
+    image: Tensor, heights: Tensor, rng: np.random.Generator, *, margin_px: tuple[int, int]
+) -> tuple[Tensor, Tensor]:
+    """Cut off all but a random margin above `ilm` and below `bm`: empty rows cost training time."""
+    ilm, bm = heights[0], heights[-1]
+    if not (ilm.isfinite().any() and bm.isfinite().any()):
+        return image, heights
+    known = heights[heights.isfinite()]
+    above, below = rng.integers(*margin_px, size=2, endpoint=True)
+    top = min(max(0, int(known.min()) - above), image.shape[1] - 1)
+    return image[:, top : max(top + 1, int(known.max()) + below)], heights - top
