@@ -14,7 +14,7 @@ from octgraph.simulate.anatomy import healthy_tissue
 from octgraph.simulate.fundus import Fundus, Map
 from octgraph.simulate.nerve_head import add_nerve_head
 from octgraph.simulate.optics import Camera
-from octgraph.simulate.paint import paint
+from octgraph.simulate.render import render
 from octgraph.simulate.scanners import SCANNERS, Scanner
 from octgraph.simulate.tissue import SLABS, SURFACE_SLABS, Tissue
 from octgraph.simulate.vessels import add_vessels
@@ -94,7 +94,7 @@ def photograph(
     depth, spacing_z_um = scanner.shape[1], scanner.spacing_z_um
     tops = tissue.tops_um() / spacing_z_um
     camera, volume = Camera(scanner), np.empty(scanner.shape, np.uint8)
-    for y, image in enumerate(paint(tissue, tops, rng, depth=depth, spacing_z_um=spacing_z_um)):
+    for y, image in enumerate(render(tissue, tops, rng, depth=depth, spacing_z_um=spacing_z_um)):
         volume[y] = camera.expose(image, rng)
 
     edges = tops[[SLABS.index(name) for name in SURFACE_SLABS]]

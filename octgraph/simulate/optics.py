@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from octgraph.simulate.paint import Image
+from octgraph.simulate.render import Image
 from octgraph.simulate.scanners import Optics, Scanner
 
 _LEVELS, _BRIGHTEST = 4096, 2.0

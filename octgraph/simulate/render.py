@@ -18,7 +18,7 @@ _SIDE = 64
 _BM = SLABS.index("capillaris")
 
 
-def paint(
+def render(
     tissue: Tissue, tops: NDArray[np.float64], rng: Generator, *, depth: int, spacing_z_um: float
 ) -> Iterator[Image]:
     """Each B-scan in turn, given the heights `tops` of the slabs, `[slab, y, x]` in voxels."""
@@ -35,11 +35,11 @@ def paint(
     tile = noise_tile(_SIDE, 3, 1.2)
     for y in range(tops.shape[1]):
         by_ascan = (np.moveaxis(a[..., y, :], -1, 0).copy() for a in (tops, looks, pockets, grids))
-        yield _paint_bscan(*by_ascan, tile, steps, depth)
+        yield _render_bscan(*by_ascan, tile, steps, depth)
 
 
 @njit(cache=True, fastmath=True)
-def _paint_bscan(
+def _render_bscan(
     tops: Map,
     looks: Image,
     pockets: Map,
