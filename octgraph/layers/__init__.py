@@ -1,0 +1,1 @@
+"""Finding the retinal surfaces."""

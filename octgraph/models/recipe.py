@@ -1,0 +1,20 @@
+"""Layer models that need no training."""
+
+from collections.abc import Mapping
+
+from octgraph.layers.recipe import Step, run_recipe
+from octgraph.models.base import LayerModel
+from octgraph.scan import Scan
+from octgraph.surfaces import Surfaces
+
+
+class RecipeModel(LayerModel):
+    """Runs the named steps of a recipe in order. A step set to None is left out."""
+
+    def __init__(self, steps: Mapping[str, Step | None], solver: str = "pseudoflow") -> None:
+        super().__init__()
+        self.steps = {name: step for name, step in steps.items() if step is not None}
+        self.solver = solver
+
+    def segment(self, scan: Scan) -> Surfaces:
+        return run_recipe(scan, self.steps, solver=self.solver)

@@ -1,0 +1,41 @@
+"""Bands of a volume that follow a surface."""
+
+import torch
+from torch import Tensor
+
+
+def gather_band(columns: Tensor, top: Tensor, rows: int) -> Tensor:
+    """`rows` samples of each column `[..., depth]`, from its own `top` `[...]` downward.
+
+    A float `top` interpolates. Beyond either end of a column, the end value repeats.
+
+    >>> gather_band(torch.tensor([[0.0, 10.0, 20.0]]), torch.tensor([0.5]), rows=3)
+    tensor([[ 5., 15., 20.]])
+    """
+    if top.is_floating_point():
+        whole = top.floor()
+        band = gather_band(columns, whole.long(), rows + 1).to(top.dtype)
+        return band[..., :-1].lerp(band[..., 1:], (top - whole)[..., None])
+    index = top[..., None] + torch.arange(rows, device=top.device)
+    return columns.gather(-1, index.clamp_(0, columns.shape[-1] - 1))
+
+
+def flatten(volume: Tensor, reference: Tensor, *, depth: int) -> tuple[Tensor, Tensor]:
+    """Roll each column of `[..., y, z, x]` so that the finite `reference` lies at row `depth`.
+
+    Also returns the shifts `[y, x]`, which flatten heights when added to them. They are whole
+    voxels and the rows wrap around, so `unflatten` restores the volume exactly.
+    """
+    shifts = depth - reference.round().long()
+    return unflatten(volume, -shifts), shifts
+
+
+def unflatten(volume: Tensor, shifts: Tensor) -> Tensor:
+    """Undo `flatten`."""
+    size = volume.shape[-2]
+    rows = torch.arange(size, device=volume.device)[:, None]
+    restored = torch.empty_like(volume)
+    for y, shift in enumerate(shifts):  # an index for the whole volume would be 8 bytes a voxel
+        image = volume[..., y, :, :]
+        restored[..., y, :, :] = image.gather(-2, ((rows + shift) % size).expand_as(image))
+    return restored

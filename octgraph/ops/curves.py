@@ -1,0 +1,40 @@
+"""Smooth curves through noisy or missing heights."""
+
+import numpy as np
+import torch
+from scipy.linalg import solveh_banded
+from torch import Tensor
+
+LEAST_WEIGHT = 1e-4
+"""Keeps the system solvable for a row that has no trusted point."""
+
+
+def smooth_curves(heights: Tensor, weights: Tensor, length: float) -> Tensor:
+    """A smoothing spline along the last axis (Whittaker's), bending over about `length` samples.
+
+    Unlike a blur it keeps a slope up to the ends, and bridges the points of weight zero.
+
+    >>> line = torch.tensor([0.0, 1.0, 50.0, 3.0, 4.0])
+    >>> smooth_curves(line, torch.tensor([1, 1, 0, 1, 1]), length=2).round(decimals=1).abs()
+    tensor([0., 1., 2., 3., 4.])
+    """
+    size = heights.shape[-1]
+    if size < 3 or length <= 0:
+        return heights
+    # The three upper diagonals of D'D, where D takes second differences.
+    stencils = ([0, 0, 1], [0, -2, -2], [1, 4, 1])
+    penalty = np.stack([np.convolve(np.ones(size - 2), stencil) for stencil in stencils])
+    system = np.tile(penalty * length**4, heights.numel() // size)
+    trust = weights.double().clamp(min=LEAST_WEIGHT).expand_as(heights).numpy(force=True).ravel()
+    system[-1] += trust
+    fitted = solveh_banded(system, trust * heights.numpy(force=True).ravel(), check_finite=False)
+    return torch.from_numpy(fitted).reshape(heights.shape).to(heights)
+
+
+def lower_envelope(heights: Tensor, weights: Tensor, length: float, tolerance: float) -> Tensor:
+    """A smooth curve that ignores where `heights` fall short of it by more than `tolerance`."""
+    curve = smooth_curves(heights, weights, length)
+    for _ in range(8):
+        shortfall = (curve - heights).clamp(min=0) / tolerance
+        curve = smooth_curves(heights, weights / (1 + shortfall**2) ** 2, length)
+    return curve

@@ -1,0 +1,60 @@
+"""Coarser and finer grids, by whole factors."""
+
+import torch
+from torch import Tensor
+
+
+def pooling_factor(wanted: float, spacing: float | None) -> int:
+    """How many samples to merge to come nearest a `wanted` spacing; 1 if they have no spacing.
+
+    >>> pooling_factor(8, 1.953), pooling_factor(2, 3.87)
+    (4, 1)
+    """
+    return 1 if spacing is None else max(1, round(wanted / spacing))
+
+
+def pool(values: Tensor, factor: int, dim: int) -> Tensor:
+    """Means of `factor` neighbours along `dim`, as floats. The last block may be shorter.
+
+    >>> pool(torch.tensor([1, 3, 5, 7, 9]), 2, dim=0)
+    tensor([2., 6., 9.])
+    """
+    if factor == 1:
+        return values.float()
+    dim %= values.ndim
+    blocks, rest = divmod(values.shape[dim], factor)
+    whole, last = values.float().split([blocks * factor, rest], dim)
+    if whole.stride(dim) == 1:  # torch reduces slowly over a short, innermost axis
+        means = whole.unflatten(dim, (blocks, factor)).movedim(dim + 1, -1)
+        means = means @ whole.new_full((factor,), 1 / factor)
+    else:
+        means = whole.unflatten(dim, (blocks, factor)).mean(dim + 1)
+    return torch.cat([means, last.mean(dim, keepdim=True)], dim) if rest else means
+
+
+def unpool(values: Tensor, factor: int, size: int, dim: int) -> Tensor:
+    """Interpolate pooled values back onto `size` samples, continuing the slope at both ends.
+
+    >>> unpool(torch.tensor([2.0, 6.0, 9.0]), 2, size=5, dim=0)
+    tensor([1., 3., 5., 7., 9.])
+    """
+    if factor == 1:
+        return values
+    values = values.movedim(dim, -1)
+    samples = torch.arange(size, device=values.device, dtype=values.dtype)
+    if size <= factor:
+        return (values + torch.zeros_like(samples)).movedim(-1, dim)
+    centres = pool(samples, factor, 0)
+    right = torch.searchsorted(centres, samples).clamp(1, len(centres) - 1)
+    share = (samples - centres[right - 1]) / (centres[right] - centres[right - 1])
+    return values[..., right - 1].lerp(values[..., right], share).movedim(-1, dim)
+
+
+def to_level(position: Tensor, factor: int) -> Tensor:
+    """A position on the fine grid, as one on the grid pooled by `factor`."""
+    return (position + 0.5) / factor - 0.5
+
+
+def from_level(position: Tensor, factor: int) -> Tensor:
+    """The inverse of `to_level`."""
+    return (position + 0.5) * factor - 0.5
