@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import combinations
+from statistics import median
 
 import pandas as pd
 
@@ -40,6 +41,16 @@ class Comparison:
     """A `Summary` for each (method, against, metric, item)."""
     tests: pd.DataFrame
     """A `PairedTest` for each (method, versus, metric, item), with Holm's adjustments."""
+
+    def seconds(self, name: str) -> float | None:
+        """A run's median seconds per scan, which one slow first call does not move."""
+        timed = [outcome.seconds for outcome in self.outcomes[name] if outcome.seconds is not None]
+        return median(timed) if timed else None
+
+    def points(self, name: str) -> tuple[int, int]:
+        """How many of the traced points a run predicted, and how many there are."""
+        rows = self.scores[(self.scores["method"] == name) & (self.scores["metric"] == COVERAGE)]
+        return int(rows["total"].sum()), int(rows["weight"].sum())
 
 
 def compare_runs(runs: Mapping[str, Run], by: str | None = None) -> list[Comparison]:

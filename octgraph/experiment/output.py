@@ -7,21 +7,31 @@ import pandas as pd
 
 from octgraph.experiment.comparison import Comparison, compare_runs
 from octgraph.experiment.run import Outcome, Run
-from octgraph.experiment.scores import COVERAGE, MEAN, scan_values
+from octgraph.experiment.scores import COVERAGE, MEAN, OVERALL, scan_values
 from octgraph.experiment.tables import tables
 from octgraph.io.tables import write_table
 
-REPORT_FILES = ("report.md", "report.tex", "summary.csv", "tests.csv", "subjects.csv", "plots")
+REPORT_FILES = (
+    "report.md",
+    "report.tex",
+    "summary.csv",
+    "tests.csv",
+    "subjects.csv",
+    "runs.csv",
+    "plots",
+)
 
 
-def write_report(folder: Path, comparisons: Sequence[Comparison]) -> str:
+def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequence[str] = ()) -> str:
     """Write the tables in each format, and return those for the terminal."""
     folder.mkdir(parents=True, exist_ok=True)
     groups = [tables(comparison) for comparison in comparisons]
     # A page opens with its overview, and a terminal shows best what comes last.
     on_page = [table for *rest, overview in groups for table in (overview, *rest)]
     on_page.sort(key=lambda table: not table.essential)
-    markdown = "\n\n".join(table.markdown() for table in on_page)
+    blocks = [table.markdown() for table in on_page]
+    blocks[1:1] = [f"![{name}](plots/{name}.png)" for name in plots]
+    markdown = "\n\n".join(blocks)
     latex = "\n\n".join([r"% \usepackage{adjustbox,booktabs}", *(t.latex() for t in on_page)])
     (folder / "report.md").write_text(f"{markdown}\n", encoding="utf-8")
     (folder / "report.tex").write_text(f"{latex}\n", encoding="utf-8")
@@ -30,6 +40,7 @@ def write_report(folder: Path, comparisons: Sequence[Comparison]) -> str:
         frames = {c.group or "all": frame_of(c) for c in comparisons}
         _write_csv(folder / name, pd.concat(frames, names=["group"]).reset_index())
 
+    write("runs.csv", _overview)
     write("summary.csv", lambda comparison: comparison.summary)
     write("tests.csv", lambda comparison: comparison.tests)
     write("subjects.csv", lambda c: c.values.melt(ignore_index=False).dropna(subset="value"))
@@ -62,6 +73,25 @@ def write_run_tables(run: Run) -> str:
     ).join(points.groupby("scan").sum())
     _write_csv(run.folder / "scans.csv", _with_facts(scans, run.outcomes))
     return write_report(run.folder, [comparison])
+
+
+def _overview(comparison: Comparison) -> pd.DataFrame:
+    main = comparison.task.metrics[0].name
+    summary = comparison.summary.to_dict("index")
+    rows = {}
+    for name, outcomes in comparison.outcomes.items():
+        predicted, traced = comparison.points(name)
+        overall = summary[name, MEAN, main, OVERALL]
+        rows[name] = {
+            main: overall["mean"],
+            **{key: overall[key] for key in ("sd", "low", "high", "subjects")},
+            "seconds_per_scan": comparison.seconds(name),
+            "coverage": predicted / traced,
+            "traced_points": traced,
+            "unpredicted_points": traced - predicted,
+            "failed_scans": sum(outcome.failure is not None for outcome in outcomes),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
 
 
 def _with_facts(rows: pd.DataFrame, outcomes: Sequence[Outcome]) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from math import isnan
-from statistics import median
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -147,14 +146,14 @@ class _Layout:
     def overview(self) -> Table:
         rows, notes = [], []
         for name, outcomes in self.comparison.outcomes.items():
-            predicted, traced = self.points.loc[[name]].sum()
-            seconds = [o.seconds for o in outcomes if o.seconds is not None and o.failure is None]
+            predicted, traced = self.comparison.points(name)
+            seconds = self.comparison.seconds(name)
             failed = [outcome for outcome in outcomes if outcome.failure is not None]
             rows.append(
                 [
                     name,
                     _interval(self.overall(name, MEAN), self.main.decimals),
-                    f"{median(seconds):.2f}" if seconds else NONE,
+                    NONE if seconds is None else f"{seconds:.2f}",
                     # Rounded down, so that 100 % means every point.
                     f"{10_000 * predicted // traced / 100:.2f} %",
                     f"{traced - predicted:,.0f}",
@@ -173,7 +172,7 @@ class _Layout:
         if between := self.overall(GRADERS, EACH_OTHER_EVERYWHERE):
             notes.insert(
                 0,
-                f"The graders differ by {_interval(between, self.main.decimals)} "
+                f"Between graders: {_interval(between, self.main.decimals)}, "
                 "on all the points that two of them traced.",
             )
         if len(self.names) > 1:

@@ -1,0 +1,137 @@
+"""Put finished runs side by side, and write their tables and plots."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from octgraph.errors import InputError, SettingError
+from octgraph.experiment.comparison import compare_runs
+from octgraph.experiment.output import REPORT_FILES, write_report
+from octgraph.experiment.plots import SUFFIXES, write_plots
+from octgraph.experiment.run import FORMAT_VERSION, UNFINISHED, Run, is_finished, read_run
+from octgraph.experiment.scores import GRADERS
+from octgraph.io.arrays import natural_order
+from octgraph.io.atomic import write_atomically
+
+DESCRIPTION = "comparison.json"
+DEEPEST_RUN = 3
+"""How many folders below a sweep's its runs are looked for."""
+
+LONGEST_NAME = 40
+_ABOUT_THE_RUN_ONLY = ("output", "inputs", "name")
+
+
+def compare(
+    folders: Sequence[Path],
+    output: Path,
+    *,
+    by: str | None = None,
+    names: Sequence[str] | None = None,
+) -> str:
+    """Compare the runs in or under `folders`. Returns the tables for the terminal."""
+    _check_output(output)
+    found, unfinished = find_runs(folders)
+    runs = [read_run(folder) for folder in found]
+    for run in runs:
+        if not run.outcomes:
+            raise InputError(f"{run.folder} was fitted on everything, so it has no test errors.")
+    named = dict(zip(_checked(names, runs) if names else run_names(runs), runs, strict=True))
+    comparisons = compare_runs(named, by)
+
+    output.mkdir(parents=True, exist_ok=True)
+    sources = {name: str(run.folder) for name, run in named.items()}
+    description = {"format_version": FORMAT_VERSION, "runs": sources, "by": by}
+    write_atomically(output / DESCRIPTION, json.dumps(description, indent=1))
+    plots = (*(metric.name for metric in runs[0].task.metrics), "groups", "speed")
+    for stale in (f"{name}{suffix}" for name in plots for suffix in SUFFIXES):
+        (output / "plots" / stale).unlink(missing_ok=True)
+    drawn = write_plots(output / "plots", comparisons)
+    text = write_report(output, comparisons, plots=drawn)
+    legend = [f"{name} is {run.folder}" for name, run in named.items() if name != run.name]
+    left_out = [f"{folder} is not finished, and was left out." for folder in unfinished]
+    return "\n\n".join(filter(None, [text, "\n".join(legend + left_out)]))
+
+
+def find_runs(folders: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The finished runs that `folders` are or hold, each once, and the unfinished ones they hold."""
+    finished: dict[Path, Path] = {}
+    unfinished = []
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(
+                f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}."
+            )
+        runs = list(_runs_under(folder, DEEPEST_RUN))
+        if not any(map(is_finished, runs)):
+            state = "is not finished" if runs else "holds no run of evaluate or train"
+            raise InputError(f"{folder} {state}.")
+        for run in runs:
+            if is_finished(run):
+                finished.setdefault(run.resolve(), run)
+            else:
+                unfinished.append(run)
+    return list(finished.values()), unfinished
+
+
+def run_names(runs: Sequence[Run]) -> list[str]:
+    """The first of these that tells the runs apart: models, settings, folders, numbers."""
+    candidates = [
+        [run.name for run in runs],
+        [_by_settings(run, runs) for run in runs],
+        [run.folder.resolve().name for run in runs],
+        ["/".join(run.folder.resolve().parts[-2:]) for run in runs],
+    ]
+    for names in candidates:
+        if _distinct(names) and max(map(len, names)) <= LONGEST_NAME:
+            return names
+    return [f"run {number}" for number in range(1, len(runs) + 1)]
+
+
+def _by_settings(run: Run, runs: Sequence[Run]) -> str:
+    """A run's name with the settings in which it differs from others of that name."""
+    own = dict(_settings(run.config))
+    namesakes = [dict(_settings(other.config)) for other in runs if other.name == run.name]
+    differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
+    words = [f"{key.rpartition('.')[2]}={own[key]}" for key in differing]
+    return " ".join(dict.fromkeys([run.name, *words]))
+
+
+def _settings(node: object, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(node, list) and any(isinstance(child, dict) for child in node):
+        node = dict(enumerate(node))
+    if isinstance(node, Mapping):
+        for name, child in node.items():
+            if key or name not in _ABOUT_THE_RUN_ONLY:
+                yield from _settings(child, f"{key}.{name}")
+    else:
+        yield key, str(node).replace(" ", "")
+
+
+def _distinct(names: Sequence[str]) -> bool:
+    return len({GRADERS, "between graders", "", *names}) == len(names) + 3
+
+
+def _checked(names: Sequence[str], runs: Sequence[Run]) -> Sequence[str]:
+    if len(names) != len(runs) or not _distinct(names):
+        folders = ", ".join(str(run.folder) for run in runs)
+        raise SettingError(f"names needs a different name, not {GRADERS}, for each of {folders}.")
+    return names
+
+
+def _runs_under(folder: Path, depth: int) -> Iterator[Path]:
+    if is_finished(folder) or (folder / UNFINISHED).exists():
+        yield folder
+    elif depth:
+        for child in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
+            if child.is_dir() and not child.name.startswith("."):
+                yield from _runs_under(child, depth - 1)
+
+
+def _check_output(output: Path) -> None:
+    """An earlier comparison may be replaced, since its runs can make it again. Nothing else may."""
+    if output.exists() and not output.is_dir():
+        raise SettingError(f"{output} is a file. Give a folder as output=.")
+    if not (output / DESCRIPTION).exists():
+        for name in REPORT_FILES:
+            if (output / name).exists():
+                raise SettingError(f"{output / name} would be overwritten. Give another output=.")

@@ -1,0 +1,111 @@
+"""Score a model, or results made elsewhere, against a manifest's tracings."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from octgraph.config import build_model
+from octgraph.errors import InputError, SettingError
+from octgraph.experiment.dataset import Case, check_dataset
+from octgraph.experiment.predictions import find_predictions
+from octgraph.experiment.run import Outcome
+from octgraph.experiment.task import configured_task
+from octgraph.experiment.wording import some
+from octgraph.experiment.writer import RunWriter, check_output
+from octgraph.io.facts import FACTS
+from octgraph.io.manifest import Fault
+from octgraph.models.saved import describe, weights_folder
+
+RUNS = Path("runs")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A finished run: its folder, its tables for the terminal, and the scans that failed."""
+
+    folder: Path
+    text: str
+    failed: Sequence[Outcome]
+
+
+def evaluate(
+    config: DictConfig, on_scan: Callable[[Outcome, int, int], None] | None = None
+) -> Evaluation:
+    """Run conf/evaluate.yaml's settings. `on_scan` hears of each outcome, its number and the total."""
+    settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    if len(settings["inputs"]) != 1:
+        raise SettingError("evaluate takes one manifest: octgraph evaluate data/manifest.csv")
+    if unknown := settings["scan"].keys() - set(FACTS):
+        raise SettingError(f"evaluate takes {some(unknown)} from the manifest, not from scan.")
+    manifest = Path(settings["inputs"][0]).expanduser()
+    theirs = Path(settings["predictions"]) if settings["predictions"] else None
+    name = str(settings["name"] or (theirs.resolve().name if theirs else settings["model_name"]))
+    folder = Path(settings["output"]) if settings["output"] else _unused(RUNS / name)
+    check_output(folder)
+    model = None if theirs else build_model(config)
+    task = configured_task(settings)
+    cases = check_dataset(manifest, task, select=settings["select"], facts=settings["scan"])
+
+    outcomes: Iterable[Outcome]
+    if model is not None:
+        name += _training_mark(settings, cases)
+        writer = RunWriter(folder, task, name, settings)
+        outcomes = (writer.predict(model, case) for case in cases)
+    elif theirs:
+        files = find_predictions(theirs, cases, settings["suffix"] or "")
+        _check_predictions(files, cases, manifest)
+        writer = RunWriter(folder, task, name, settings | {"model": None, "model_name": None})
+        outcomes = (_record(writer, case, files.get(case.key), theirs) for case in cases)
+    writer.begin()
+    failed = []
+    for number, outcome in enumerate(outcomes, 1):
+        if outcome.failure is not None:
+            failed.append(outcome)
+        if on_scan:
+            on_scan(outcome, number, len(cases))
+    return Evaluation(folder, writer.finish(cases), failed)
+
+
+def _unused(folder: Path) -> Path:
+    numbered = (folder.with_name(f"{folder.name}-{n}") if n > 1 else folder for n in count(1))
+    return next(candidate for candidate in numbered if not candidate.exists())
+
+
+def _training_mark(settings: Mapping[str, Any], cases: Sequence[Case]) -> str:
+    """What a run's name must say if the model learned from these scans."""
+    model = settings["model"]
+    source = (
+        model.get("folder") if model["_target_"].endswith(".load_model") else model.get("weights")
+    )
+    if not source or not model["_target_"].startswith("octgraph."):
+        return ""
+    images = describe(weights_folder(source)).seen_images
+    seen = [case.name for case in cases if not images.isdisjoint(case.bscans)]
+    if seen and not settings["allow_seen"]:
+        raise InputError(
+            f"This model was trained on {some(seen)}, so its error there would flatter it.\n"
+            "Select other scans, cross-validate with octgraph train, or give allow_seen=true."
+        )
+    return " (training error)" if seen else ""
+
+
+def _check_predictions(files: Mapping[str, Path], cases: Sequence[Case], manifest: Path) -> None:
+    faults = []
+    for case in cases:
+        try:
+            if case.key in files:
+                case.task.read_prediction(files[case.key], case.shape)
+        except InputError as error:
+            faults.append(Fault(case.entry.rows[0], str(error)))
+    if faults:
+        lines = [f"The predictions for {manifest} cannot be used.", *map(str, faults)]
+        raise InputError("\n".join(lines))
+
+
+def _record(writer: RunWriter, case: Case, path: Path | None, folder: Path) -> Outcome:
+    prediction = case.task.read_prediction(path, case.shape) if path else None
+    return writer.record(case, prediction, failure=f"{folder} has no prediction for it.")

@@ -1,0 +1,122 @@
+"""A comparison as figures: every subject is a dot, and a bar is a mean with its 95 % interval."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from octgraph.experiment.comparison import Comparison
+from octgraph.experiment.scores import EACH_OTHER, GRADERS, MEAN, OVERALL
+from octgraph.experiment.task import Metric
+
+SUFFIXES = (".png", ".pdf")
+GREY = "#707070"
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+MARKERS = "osD^v"
+
+Place = tuple[Comparison, str]
+"""A position along the x axis: a group of scans, and a surface or layer."""
+
+
+def write_plots(folder: Path, comparisons: Sequence[Comparison]) -> list[str]:
+    """Draw each figure in each format, and return their names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = []
+    # Without `parse_math`, dollar signs in a run's name would be read as a formula.
+    style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+    with mpl.rc_context(style):
+        for name, figure in _figures(*comparisons):
+            for suffix in SUFFIXES:
+                figure.savefig(folder / f"{name}{suffix}", dpi=130)
+            names.append(name)
+    return names
+
+
+def _figures(whole: Comparison, *groups: Comparison) -> Iterator[tuple[str, Figure]]:
+    main = whole.task.metrics[0]
+    for metric in whole.task.metrics:
+        scored = {item for _, _, name, item in whole.summary.index if name == metric.name}
+        if places := {i: (whole, i) for i in (*whole.task.items, OVERALL) if i in scored}:
+            yield metric.name, _dots(metric, places)
+    if groups:
+        yield "groups", _dots(main, {group.group: (group, OVERALL) for group in groups})
+    if any(whole.seconds(name) for name in whole.outcomes):
+        yield "speed", _speed(whole, main)
+
+
+def _dots(metric: Metric, places: Mapping[str, Place]) -> Figure:
+    first, _ = next(iter(places.values()))
+    methods = [(name, MEAN) for name in first.outcomes]
+    if any(GRADERS in comparison.summary.index for comparison, _ in places.values()):
+        methods.append((GRADERS, EACH_OTHER))
+    width = np.clip(2 + len(places) * (0.35 + 0.16 * len(methods)), 6, 24)
+    figure = Figure(figsize=(width, 4.6), layout="constrained")
+    axes = figure.subplots()
+    step, handles = 0.72 / len(methods), {}
+    for index, (method, against) in enumerate(methods):
+        style = _style(index) if against == MEAN else {"color": GREY, "marker": "o", "mfc": "white"}
+        for place, (comparison, item) in enumerate(places.values()):
+            key = (method, against, metric.name, item)
+            if key in comparison.summary.index:
+                x = place + (index - (len(methods) - 1) / 2) * step
+                values = comparison.values.loc[[key]].to_numpy()[0]
+                beside = x + step * np.linspace(0.12, 0.4, len(values))
+                axes.plot(beside, values, ".", color=style["color"], alpha=0.45, ms=5, mew=0)
+                label = method if against == MEAN else "between graders"
+                handles[label] = _mean(axes, x, comparison, key, style)
+    long = max(map(len, places)) > 9 or len(places) > 12
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if long else {}
+    axes.set_xticks(range(len(places)), list(places), **slant)
+    axes.set(ylabel=metric.title, xlim=(-0.55, len(places) - 0.45))
+    if metric.name.endswith("_um"):
+        axes.axhline(0, color=GREY, linewidth=0.6)
+    axes.grid(axis="y", alpha=0.25)
+    _legend(figure, handles)
+    return figure
+
+
+def _speed(comparison: Comparison, metric: Metric) -> Figure:
+    figure = Figure(figsize=(6, 4.6), layout="constrained")
+    axes = figure.subplots()
+    handles = {}
+    for index, name in enumerate(comparison.outcomes):
+        if seconds := comparison.seconds(name):
+            key = (name, MEAN, metric.name, OVERALL)
+            handles[name] = _mean(axes, seconds, comparison, key, _style(index))
+    between = (GRADERS, EACH_OTHER, metric.name, OVERALL)
+    if between in comparison.summary.index:
+        level = comparison.summary.loc[[between], "mean"].item()
+        handles["between graders"] = axes.axhline(level, color=GREY, linestyle="--")
+    axes.update_datalim([(0, 0)])
+    axes.autoscale_view()
+    axes.set(xlabel="Seconds per scan (median)", ylabel=metric.title, xlim=0, ylim=0)
+    axes.grid(alpha=0.25)
+    _legend(figure, handles)
+    return figure
+
+
+def _mean(
+    axes: Axes, x: float, comparison: Comparison, key: tuple[str, ...], style: Mapping[str, Any]
+) -> Any:
+    mean, low, high = comparison.summary.loc[[key], ["mean", "low", "high"]].to_numpy()[0]
+    axes.plot([x, x], [low, high], color=style["color"], linewidth=1.6)
+    return axes.plot([x], [mean], linestyle="", markersize=6, **style)[0]
+
+
+def _style(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def _legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+    labels = [fill(label, 40) for label in handles]
+    characters = 11 * figure.get_figwidth()
+    columns = max(1, int(characters // (min(40, max(map(len, labels), default=0)) + 7)))
+    figure.legend(
+        handles.values(), labels, loc="outside upper center", ncols=columns, frameon=False
+    )

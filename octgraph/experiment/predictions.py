@@ -1,0 +1,116 @@
+"""Find each scan's result in a folder that another tool, `infer` or an earlier run wrote."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from octgraph.errors import InputError
+from octgraph.experiment.dataset import Case
+from octgraph.experiment.run import is_finished, prediction_file, read_run
+from octgraph.experiment.wording import some
+from octgraph.io.arrays import suffix_of
+
+
+def find_predictions(folder: Path, cases: Sequence[Case], suffix: str = "") -> dict[str, Path]:
+    """The file of each case that has one, by the case's key.
+
+    Our own results are known by the scan's content. Others bear the scan's name, then `suffix`.
+    """
+    if not folder.is_dir():
+        raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
+    if is_finished(folder):
+        found = _of_run(folder, cases)
+    elif results := sorted(folder.rglob("result.json")):
+        found = _of_infer(results, cases)
+    else:
+        return _by_name(folder, cases, suffix)
+    if not found:
+        raise InputError(f"{folder} holds results of other scans than the manifest's.")
+    return found
+
+
+def _of_run(folder: Path, cases: Sequence[Case]) -> dict[str, Path]:
+    run = read_run(folder)
+    keys = {outcome.pixels: outcome.key for outcome in run.outcomes if outcome.failure is None}
+    return {
+        case.key: prediction_file(folder, keys[case.pixels], case.task)
+        for case in cases
+        if case.pixels in keys
+    }
+
+
+def _of_infer(results: Sequence[Path], cases: Sequence[Case]) -> dict[str, Path]:
+    folders: dict[str, list[Path]] = {}
+    for path in results:
+        try:
+            sha256 = json.loads(path.read_bytes())["scan"]["sha256"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is not a result of octgraph infer.") from error
+        folders.setdefault(sha256, []).append(path.parent)
+    found = {}
+    for case in cases:
+        matches = folders.get(case.sha256, [])
+        # One scan twice among the results of one command is harmless; in two commands it is not.
+        if len({match.parent for match in matches}) > 1:
+            raise InputError(f"{case.name} has several results: {some(map(str, matches))}.")
+        if matches:
+            found[case.key] = matches[0] / f"{case.task.column}.npz"
+    return found
+
+
+def _by_name(folder: Path, cases: Sequence[Case], suffix: str) -> dict[str, Path]:
+    files = _label_files(folder, cases[0].task.column)
+    claims = Counter(name for case in cases for name in _names(case))
+    found = {}
+    for case in cases:
+        for name in _names(case):
+            matches = files.get(name + suffix.casefold(), [])
+            matches = [path for path in matches if path.resolve() != case.entry.path.resolve()]
+            if len(matches) > 1:
+                raise InputError(f"{case.name} has several predictions: {some(map(str, matches))}.")
+            if matches and claims[name] > 1:
+                raise InputError(
+                    f"{matches[0]} could belong to several scans. "
+                    "Put the predictions in folders like the scans' in the manifest."
+                )
+            if matches:
+                found[case.key] = matches[0]
+                break
+    if not found:
+        held = some({path.name for paths in files.values() for path in paths}, 4) or "none"
+        raise InputError(
+            f"{folder} has no file named after a scan, such as {_names(cases[0])[0]}{suffix}.npz.\n"
+            f"Its label files are: {held}.\nIf a word follows the scan's name, give suffix=_word."
+        )
+    return found
+
+
+def _names(case: Case) -> list[str]:
+    """What a scan's prediction may be called, from its whole path down to its bare name."""
+    path = PurePosixPath(case.name.replace("\\", "/").casefold())
+    *parents, name = (path if case.entry.path.is_dir() else path.with_suffix("")).parts
+    # nnU-Net numbers an input's channels, and drops the number from its prediction.
+    stems = dict.fromkeys([name, re.sub("_0000$", "", name), path.name])
+    return ["/".join([*parents[i:], stem]) for i in range(len(parents) + 1) for stem in stems]
+
+
+def _label_files(folder: Path, column: str) -> dict[str, list[Path]]:
+    """Files and folders of pictures, by their path under `folder` without its ending."""
+    files: dict[str, list[Path]] = {}
+    for name, path in dict.fromkeys(_named(folder, column)):
+        files.setdefault(name.casefold(), []).append(path)
+    return files
+
+
+def _named(folder: Path, column: str) -> Iterator[tuple[str, Path]]:
+    for path in sorted(folder.rglob("*")):
+        if (ending := suffix_of(path)) and path.is_file() and not path.name.startswith("."):
+            relative = path.relative_to(folder)
+            yield relative.as_posix()[: -len(ending)], path
+            if path.name == f"{column}.npz":
+                yield relative.parent.as_posix(), path
+            elif ending in (".png", ".bmp", ".tif", ".tiff") and path.parent != folder:
+                if not (path.parent / f"{column}.npz").exists():
+                    yield relative.parent.as_posix(), path.parent
