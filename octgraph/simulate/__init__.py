@@ -1,6 +1,16 @@
 """Seeded eyes with known surfaces, as any scanner would see them."""
 
+from octgraph.simulate.diseases import DISEASES
 from octgraph.simulate.eyes import simulate_eye, true_fovea
+from octgraph.simulate.sampler import sample_bscans
 from octgraph.simulate.scanners import SCANNERS, Optics, Scanner
 
-__all__ = ["SCANNERS", "Optics", "Scanner", "simulate_eye", "true_fovea"]
+__all__ = [
+    "DISEASES",
+    "SCANNERS",
+    "Optics",
+    "Scanner",
+    "sample_bscans",
+    "simulate_eye",
+    "true_fovea",
+]

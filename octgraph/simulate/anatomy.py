@@ -13,29 +13,35 @@ from octgraph.simulate.tissue import SLABS, Tissue, slabs
 # Thickness in µm at these distances from the centre of the fovea.
 _RADII_UM = (0, 100, 220, 440, 670, 1000, 1500, 2000, 3000, 4500, 8000)
 _PROFILES_UM = {
-    "gcl": (1, 2, 7, 24, 40, 52, 50, 40, 27, 19, 12),
-    "ipl": (3, 4, 10, 24, 33, 40, 41, 38, 30, 25, 20),
-    "inl": (2, 4, 10, 23, 33, 38, 37, 33, 26, 21, 17),
-    "opl": (2, 4, 10, 20, 24, 27, 28, 26, 24, 21, 18),
+    "gcl": (1, 2, 7, 24, 40, 52, 48, 36, 22, 15, 11),
+    "ipl": (3, 4, 10, 24, 33, 40, 40, 36, 27, 22, 18),
+    "inl": (2, 4, 10, 23, 33, 38, 37, 31, 23, 18, 15),
+    "opl": (2, 4, 10, 20, 24, 27, 28, 26, 23, 19, 16),
     "henle": (25, 32, 42, 48, 46, 37, 28, 21, 13, 6, 3),
     "onl": (78, 72, 60, 46, 40, 38, 37, 37, 36, 35, 30),
     "elm": (7, 7, 7, 7, 7, 7, 7, 7, 7, 6, 6),
     "myoid": (22, 21, 19, 17, 16, 15, 14, 14, 13, 12, 11),
     "ez": (16, 16, 16, 16, 16, 16, 16, 16, 16, 15, 14),
-    "os": (25, 24, 21, 16, 13, 11, 10, 9, 8, 8, 7),
+    "os": (25, 24, 20, 15, 12, 10, 9, 9, 8, 7, 6),
     "iz": (12, 12, 13, 14, 14, 14, 14, 14, 13, 12, 10),
     "iz_gap": (3, 3, 4, 5, 6, 6, 6, 6, 6, 5, 4),
     "rpe": (18, 18, 18, 18, 18, 18, 18, 17, 17, 17, 16),
 }
+TYPICAL_DISC: Place = (4550, -450)
+
 _EVEN_UM = {"gel": 4000, "bruch": 5, "capillaris": 18, "sclera": 350, "orbit": 4000}
+_SOFTNESS_UM = {
+    **{"cortex": 25, "gcl": 10, "ipl_inner": 14, "inl": 14, "opl": 12, "henle": 16, "onl": 20},
+    **{"sattler": 15, "haller": 50, "sclera": 60, "orbit": 200},
+}
 
 _GREY = {
     **{"gel": 0.05, "hyaloid": 0.3, "behind_hyaloid": 0.03, "membrane": 0.8},
-    **{"behind_membrane": 0.1, "reflex": 0.7, "rnfl": 0.72, "gcl": 0.46, "ipl_inner": 0.53},
-    **{"ipl": 0.53, "inl": 0.35, "opl": 0.5, "henle": 0.27, "onl": 0.26, "elm": 0.42},
-    **{"myoid": 0.28, "ez": 0.9, "os": 0.6, "fluid": 0.1, "iz": 0.82, "iz_gap": 0.7},
-    **{"rpe": 0.86, "deposit": 0.5, "bruch": 0.8, "capillaris": 0.54, "sattler": 0.54},
-    **{"haller": 0.46, "sclera": 0.5, "orbit": 0.4},
+    **{"behind_membrane": 0.1, "reflex": 0.7, "rnfl": 0.72, "gcl": 0.455, "ipl_inner": 0.5},
+    **{"ipl": 0.51, "inl": 0.335, "opl": 0.46, "henle": 0.255, "onl": 0.24, "elm": 0.37},
+    **{"myoid": 0.28, "ez": 0.9, "os": 0.62, "fluid": 0.1, "iz": 0.82, "iz_gap": 0.72},
+    **{"rpe": 0.86, "deposit": 0.5, "bruch": 0.8, "capillaris": 0.5, "sattler": 0.5},
+    **{"haller": 0.4, "sclera": 0.4, "orbit": 0.4},
 }
 
 
@@ -47,15 +53,17 @@ def healthy_tissue(fundus: Fundus, rng: Generator, shape_um: Map) -> Tissue:
 
     tissue = Tissue(
         fundus=fundus,
-        disc=(rng.normal(4550, 220), rng.normal(-450, 220)),
+        disc=(rng.normal(TYPICAL_DISC[0], 220), rng.normal(TYPICAL_DISC[1], 220)),
         bm_depth_um=shape_um + rng.uniform(0, 9) * fundus.noise(rng, 900),
         thickness_um=maps({**_EVEN_UM}),
         grey=maps({name: grey * np.exp(rng.normal(0, 0.045)) for name, grey in _GREY.items()}),
         loss=maps({}),
-        mottle=maps(dict.fromkeys(slabs("hyaloid", "orbit"), rng.uniform(0.015, 0.06))),
+        mottle=maps(dict.fromkeys(slabs("hyaloid", "orbit"), rng.uniform(0.02, 0.075))),
         lumens=maps({}),
         in_disc=np.zeros(shape_um.shape, dtype=np.bool_),
     )
+    softness = rng.uniform(0.3, 1.5)
+    tissue.softness_um = {name: softness * width for name, width in _SOFTNESS_UM.items()}
     _lay_retina(tissue, rng)
     _lay_choroid(tissue, rng)
     _vary_brightness(tissue, rng)
@@ -76,15 +84,17 @@ def _lay_retina(tissue: Tissue, rng: Generator) -> None:
         thickness[name] = np.interp(radius, _RADII_UM, profile) * size * lean
         thickness[name] *= np.exp(0.045 * fundus.noise(rng, 450))
     fibres = _nerve_fibres(fundus, rng, tissue.disc) * (1 - bell(radius, 700, 1.8)) + 2
-    thickness["rnfl"] = fibres * np.exp(0.04 * fundus.noise(rng, 130))
+    thickness["rnfl"] = fibres * np.exp(
+        0.04 * fundus.noise(rng, 130) + 0.015 * fundus.noise(rng, 35)
+    )
 
     # Inner boundaries wander while the retina's surface stays smooth.
-    roughness = rng.uniform(0.4, 1.4)
+    roughness = rng.uniform(0.6, 1.8)
     for upper, lower, share in (
         ("rnfl", "gcl", 0.09),
         ("ipl", "inl", 0.06),
         ("inl", "opl", 0.08),
-        ("opl", "henle", 0.12),
+        ("opl", "henle", 0.15),
     ):
         wander = 0.8 * fundus.noise(rng, 90) + 0.6 * fundus.noise(rng, 28)
         shift = np.tanh(roughness * share * wander) * np.minimum(thickness[upper], thickness[lower])
@@ -118,17 +128,17 @@ def _lay_choroid(tissue: Tissue, rng: Generator) -> None:
     small_vessels = 0.3 * np.exp(0.25 * np.tanh(fundus.noise(rng, 70)))
     tissue.thickness_um["sattler"] = small_vessels * choroid
     tissue.thickness_um["haller"] = (1 - small_vessels) * choroid
-    pigment_per_um, contrast = log_uniform(rng, 0.0008, 0.005), rng.uniform(0.6, 1.3)
+    pigment_per_um, contrast = log_uniform(rng, 0.0012, 0.006), rng.uniform(0.5, 1.4)
     for name in slabs("capillaris", "orbit"):
         tissue.loss[name] = pigment_per_um * tissue.thickness_um[name]
-    tissue.loss["sclera"] += rng.uniform(0.1, 0.6)
+    tissue.loss["sclera"] += rng.uniform(0.2, 0.9)
     tissue.loss["orbit"] += 6
     tissue.loss["rpe"] += rng.uniform(-0.08, 0.15)
     tissue.grey["capillaris"] *= rng.uniform(0.8, 1.1)
     for name, mottle, lumens in (
         ("capillaris", 0.06, 0.03),
-        ("sattler", 0.12, 0.2),
-        ("haller", 0.06, 0.32),
+        ("sattler", 0.1, 0.17),
+        ("haller", 0.02, 0.3),
     ):
         tissue.mottle[name] += contrast * mottle
         tissue.lumens[name] += contrast * lumens
@@ -140,19 +150,24 @@ def _vary_brightness(tissue: Tissue, rng: Generator) -> None:
     grey["os"] *= rng.uniform(0.7, 1.2) * (1 - 0.2 * bell(fundus.distance(), 450))
     grey["iz_gap"] *= rng.uniform(0.8, 1.15)
     tissue.tint("iz", "iz", grey["os"], rng.uniform(0, 0.8) * fundus.patches(rng, 700, 0.5))
-    grey["elm"] *= rng.uniform(0.85, 1.25)
+    grey["elm"] *= rng.uniform(0.8, 1.35)
+    grey["gcl"] *= rng.uniform(0.88, 1.05)
     grey["ez"] *= 1 - rng.uniform(0, 0.15) * bell(fundus.distance(), 250)
     grey["rnfl"] *= 0.8 + 0.25 * ramp(tissue.thickness_um["rnfl"], 0, 45)
     grey["reflex"] = grey["rnfl"] * rng.uniform(0.9, 1.1)
     tissue.mottle["rnfl"] *= 1.4
     for name in slabs("reflex", "bruch"):
-        grey[name] *= 1 + 0.025 * fundus.noise(rng, 60 if name in ("opl", "ez", "iz") else 300)
+        uneven, scale_um = (0.05, 45) if name in ("opl", "elm", "iz") else (0.03, 200)
+        grey[name] *= 1 + uneven * fundus.noise(rng, scale_um)
     tissue.loss["rnfl"] += rng.uniform(0.0003, 0.002) * (tissue.thickness_um["rnfl"] - 25)
     tissue.loss["rnfl"] += rng.uniform(0.005, 0.03) * fundus.noise(rng, 14)
 
     capillaries = fundus.spots(rng, 55, 0.5 * ramp(fundus.distance(), 250, 500), 0.3)
     grey["opl"] *= 1 + rng.uniform(0, 0.3) * capillaries.dome
     grey["gel"] *= rng.uniform(0.2, 2.6) * np.exp(0.2 * fundus.noise(rng, 700))
+    # The vitreous is often a little brighter just in front of the retina.
+    tissue.thickness_um["cortex"] += rng.uniform(10, 50) * fundus.patches(rng, 900, -0.5)
+    grey["cortex"] = np.maximum(grey["gel"], rng.uniform(0, 0.24))
     tissue.lumens["gel"] += rng.uniform(0, 0.25)
 
 

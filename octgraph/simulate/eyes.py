@@ -1,6 +1,6 @@
 """Put an eye before a scanner."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from octgraph.errors import SettingError
 from octgraph.scan import Eye, Region, Scan
-from octgraph.simulate.anatomy import healthy_tissue
+from octgraph.simulate.anatomy import TYPICAL_DISC, healthy_tissue
+from octgraph.simulate.diseases import DISEASES, Disease
 from octgraph.simulate.fundus import Fundus, Map
 from octgraph.simulate.nerve_head import add_nerve_head
 from octgraph.simulate.optics import Camera
@@ -23,17 +24,21 @@ from octgraph.surfaces import Surfaces
 T = TypeVar("T")
 
 # How far below the middle of each drawn edge the tracings of Tian et al. (2015) lie.
-_TRACED_BELOW_EDGE_UM = np.array([0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0.0])
+_TRACED_BELOW_EDGE_UM = np.array([-1.1, 1.3, 0, -0.6, -0.9, 0.5, -0.5, 0, -1.3, 0, 0.5])
 
 
 def simulate_eye(
     seed: int = 0,
     *,
     scanner: str | Scanner = "spectralis",
+    disease: str | Collection[str] = (),
     eye: Eye = "OD",
     region: Region = "macula",
 ) -> tuple[Scan, Surfaces]:
     """A raster scan of a simulated eye, and its true surfaces.
+
+    `scanner` is a name in `SCANNERS` or any `Scanner`; `disease` is one or more names in
+    `DISEASES`. A seed gives the same eye whatever the scanner, side and diseases.
 
     >>> scan, truth = simulate_eye(0, scanner="small")
     >>> list(scan.volume.shape), list(truth.heights.shape)
@@ -52,7 +57,8 @@ def simulate_eye(
     y, x = fundus.y_um[:, None] - fundus.y_um.mean(), fundus.x_um - fundus.x_um.mean()
     tilt_y, tilt_x = pose_rng.uniform(-0.03, 0.03, 2)
     bowl = pose_rng.uniform(0.4e-5, 1.3e-5) * (x**2 + y**2)
-    tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl)
+    diseases = [disease] if isinstance(disease, str) else disease
+    tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl, diseases)
     tissue.bm_depth_um += 0.5 * depth * scanner.spacing_z_um + 200
     tissue.bm_depth_um += scanner.motion_um * _drift(pose_rng, bscans)
     volume, heights = photograph(tissue, scanner, image_rng)
@@ -70,7 +76,7 @@ def true_fovea(
     scanner = _choose("scanner", scanner, SCANNERS)
     inferior, nasal = np.random.default_rng(seed).uniform(-200, 200, 2)
     if region == "disc":
-        inferior, nasal = inferior + 450, nasal - 4550
+        inferior, nasal = inferior - TYPICAL_DISC[1], nasal - TYPICAL_DISC[0]
     return (
         float((scanner.shape[0] - 1) / 2 + inferior / scanner.spacing_y_um),
         float(
@@ -79,10 +85,24 @@ def true_fovea(
     )
 
 
-def grow_eye(fundus: Fundus, rng: Generator, shape_um: Map) -> Tissue:
-    anatomy_rng, vessel_rng, disc_rng = rng.spawn(3)
+def grow_eye(
+    fundus: Fundus,
+    rng: Generator,
+    shape_um: Map,
+    diseases: Collection[str],
+    *,
+    vary: Disease | None = None,
+) -> Tissue:
+    """Each step has its own random stream, so that adding a disease changes nothing else."""
+    chosen = {_choose("disease", name, DISEASES) for name in diseases}
+    anatomy_rng, vessel_rng, disc_rng, *disease_rngs = rng.spawn(3 + len(DISEASES))
     tissue = healthy_tissue(fundus, anatomy_rng, shape_um)
+    if vary:
+        vary(tissue, anatomy_rng)
     add_vessels(tissue, vessel_rng)
+    for disease, disease_rng in zip(DISEASES.values(), disease_rngs, strict=True):
+        if disease in chosen:
+            disease(tissue, disease_rng)
     add_nerve_head(tissue, disc_rng)
     return tissue
 
@@ -94,7 +114,7 @@ def photograph(
     depth, spacing_z_um = scanner.shape[1], scanner.spacing_z_um
     tops = tissue.tops_um() / spacing_z_um
     camera, volume = Camera(scanner), np.empty(scanner.shape, np.uint8)
-    for y, image in enumerate(render(tissue, tops, rng, depth=depth, spacing_z_um=spacing_z_um)):
+    for y, image in enumerate(render(tissue, tops, scanner, rng)):
         volume[y] = camera.expose(image, rng)
 
     edges = tops[[SLABS.index(name) for name in SURFACE_SLABS]]

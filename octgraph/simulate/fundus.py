@@ -24,9 +24,12 @@ _TILE_GRAIN = 5.0
 
 
 class Spots(NamedTuple):
-    """Round spots: `dome` is 1 at a spot's centre and 0 outside, `lot` is its own 0 to 1 draw."""
+    """Round spots. `dome` rises from 0 at a spot's edge to at most 1, and merges with its
+    neighbours; `cell` keeps a thin wall between them. `lot` is each spot's own draw from 0 to 1.
+    """
 
     dome: Map
+    cell: Map
     lot: Map
 
 
@@ -97,6 +100,10 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
+def near_fovea(rng: Generator, spread_um: float) -> Place:
+    return rng.normal(0, spread_um), rng.normal(0, 0.6 * spread_um)
+
+
 @cache
 def noise_tile(side: int, dimensions: int, grain: float) -> NDArray[np.float32]:
     """A fixed periodic standard normal field. Patterns are random views of it."""
@@ -124,8 +131,11 @@ def _interpolate(tile: NDArray[np.float32], u: Map, v: Map) -> Map:
 
 
 @njit(cache=True)
-def _spots(sites: NDArray[np.float64], u: Map, v: Map, share: Map, size: float) -> tuple[Map, Map]:
-    dome, lot, wrap = np.zeros_like(u), np.zeros_like(u), len(sites) - 1
+def _spots(
+    sites: NDArray[np.float64], u: Map, v: Map, share: Map, size: float
+) -> tuple[Map, Map, Map]:
+    first, second, lot = np.zeros_like(u), np.zeros_like(u), np.zeros_like(u)
+    wrap = len(sites) - 1
     for at in np.ndindex(u.shape):
         if share[at] < 1e-3:
             continue
@@ -137,6 +147,7 @@ def _spots(sites: NDArray[np.float64], u: Map, v: Map, share: Map, size: float) 
                 if scale > 0:
                     away = (i + site[0] - u[at]) ** 2 + (j + site[1] - v[at]) ** 2
                     height_squared = scale**2 - away / size**2
-                    if height_squared > dome[at] ** 2:
-                        dome[at], lot[at] = np.sqrt(height_squared), site[4]
-    return dome, lot
+                    second[at] = max(second[at], min(first[at], height_squared))
+                    if height_squared > first[at]:
+                        first[at], lot[at] = height_squared, site[4]
+    return np.sqrt(first), np.sqrt(np.maximum(first - second - 0.06, 0)), lot

@@ -40,7 +40,7 @@ def add_nerve_head(tissue: Tissue, rng: Generator) -> None:
     tissue.bm_depth_um = np.where(inside, lamina, tissue.bm_depth_um)
     tissue.tint("reflex", "rnfl", rng.uniform(0.45, 0.65), ramp(outside, 300, -150))
     streaks = 1 + 0.3 * fundus.noise(rng, 30)
-    tissue.loss["rnfl"] += inside * rng.uniform(0.0003, 0.002) * thickness["rnfl"] * streaks
+    tissue.loss["rnfl"] += inside * rng.uniform(0.0008, 0.003) * thickness["rnfl"] * streaks
     for name in slabs("rpe", "haller"):
         tissue.loss[name] *= ~inside
     tissue.tint("sclera", "sclera", rng.uniform(0.5, 0.9) * streaks, inside * cup)

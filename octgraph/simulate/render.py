@@ -1,6 +1,7 @@
 """The noiseless brightness of a B-scan: slabs, their texture, pockets and shadows."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -9,43 +10,61 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from octgraph.simulate.fundus import Map, noise_tile
+from octgraph.simulate.scanners import Scanner
 from octgraph.simulate.tissue import SLABS, Tissue
 
 Image: TypeAlias = NDArray[np.float32]
 """A B-scan as `[x, z]`, so that each A-scan is contiguous."""
 
 _SIDE = 64
-_BM = SLABS.index("capillaris")
+_ILM, _RPE, _BM = (SLABS.index(name) for name in ("reflex", "rpe", "capillaris"))
 
 
 def render(
-    tissue: Tissue, tops: NDArray[np.float64], rng: Generator, *, depth: int, spacing_z_um: float
+    tissue: Tissue, tops: NDArray[np.float64], scanner: Scanner, rng: Generator
 ) -> Iterator[Image]:
     """Each B-scan in turn, given the heights `tops` of the slabs, `[slab, y, x]` in voxels."""
-    fine_um, coarse_um = rng.uniform(4, 8), rng.uniform(14, 32)
+    depth, spacing_z_um = scanner.shape[1], scanner.spacing_z_um
+    fine_um, coarse_um = rng.uniform(5, 11), rng.uniform(25, 65)
     grids = np.stack([*tissue.fundus.grid(rng, 1.7 * fine_um), *tissue.fundus.grid(rng, coarse_um)])
-    steps = (spacing_z_um / fine_um, 1.5 * spacing_z_um / coarse_um)
-    pockets = np.empty((len(tissue.pockets), 4, *tops.shape[1:]))
-    for row, pocket in zip(pockets, tissue.pockets, strict=True):
-        slab, half = SLABS.index(pocket.slab), pocket.height_um / spacing_z_um / 2
-        centre = tops[slab] + pocket.position * (tops[slab + 1] - tops[slab])
-        row[0], row[1], row[2], row[3] = centre - half, centre + half, pocket.grey, pocket.loss
-    properties = (tissue.grey, tissue.loss, tissue.mottle, tissue.lumens)
+    steps = (spacing_z_um / fine_um, 2 * spacing_z_um / coarse_um, min(1.0, spacing_z_um / 25))
+    pockets = _place_pockets(tissue, tops, spacing_z_um)
+    blend = {name: np.ones(tops.shape[1:]) for name in SLABS}
+    for above, name in pairwise(SLABS):
+        if name in tissue.softness_um:
+            room = np.minimum(tissue.thickness_um[above], tissue.thickness_um[name])
+            blend[name] = np.maximum(np.minimum(room, tissue.softness_um[name]) / spacing_z_um, 1)
+    properties = (tissue.grey, tissue.loss, tissue.mottle, tissue.lumens, blend)
     looks = np.array([[values[name] for values in properties] for name in SLABS], np.float32)
     tile = noise_tile(_SIDE, 3, 1.2)
     for y in range(tops.shape[1]):
         by_ascan = (np.moveaxis(a[..., y, :], -1, 0).copy() for a in (tops, looks, pockets, grids))
-        yield _render_bscan(*by_ascan, tile, steps, depth)
+        yield _render_bscan(*by_ascan, tile, steps, float(scanner.optics.haze), depth)
+
+
+def _place_pockets(tissue: Tissue, tops: NDArray[np.float64], spacing_z_um: float) -> Image:
+    """The top, bottom, grey and loss of each pocket, `[pocket, 4, y, x]`."""
+    placed = np.empty((len(tissue.pockets), 4, *tops.shape[1:]), np.float32)
+    for row, pocket in zip(placed, tissue.pockets, strict=True):
+        slab = SLABS.index(pocket.slab)
+        thickness = tops[slab + 1] - tops[slab]
+        centre = tops[slab] + pocket.position * thickness
+        half = (pocket.height_um / spacing_z_um + pocket.fill * thickness) / 2
+        row[0], row[1], row[2], row[3] = centre - half, centre + half, pocket.grey, pocket.loss
+        if slab >= _ILM:
+            row[0], row[1] = np.maximum(row[0], tops[_ILM]), np.minimum(row[1], tops[_RPE])
+    return placed
 
 
 @njit(cache=True, fastmath=True)
 def _render_bscan(
     tops: Map,
     looks: Image,
-    pockets: Map,
+    pockets: Image,
     grids: Map,
     tile: Image,
-    steps: tuple[float, float],
+    steps: tuple[float, float, float],
+    haze: float,
     depth: int,
 ) -> Image:
     image = np.zeros((len(tops), depth), np.float32)
@@ -56,34 +75,37 @@ def _render_bscan(
         _core_sample(tile, grids[x, 2], grids[x, 3], coarse)
         loss[:] = 0
         origin, bm = 1e4 * _SIDE, tops[x, _BM]
-        for slab in range(len(SLABS)):
-            top = tops[x, slab]
-            bottom = tops[x, slab + 1] if slab + 1 < len(SLABS) else top + depth
-            grey, slab_loss, mottle, lumens = looks[x, slab]
+        for slab in range(len(SLABS) - 1):
+            top, bottom = tops[x, slab], tops[x, slab + 1]
+            grey, slab_loss, mottle, lumens, blend = looks[x, slab]
+            next_blend = looks[x, slab + 1, 4]
             if bottom - top < 1e-3:
                 continue
             rate = slab_loss / (bottom - top)
-            for z in _rows(top, bottom, depth):
+            for z in _rows(top - blend / 2, bottom + next_blend / 2, depth):
                 texture = 1.0
                 if mottle > 0:
                     texture += mottle * _along(fine, origin + (z - bm) * steps[0])
                 if lumens > 0:
                     wave = _along(coarse, origin + (z - bm) * steps[1])
-                    texture += lumens * min(max(1.5 * wave, -1.3), 0.8)
-                cover = _cover(z, top, bottom)
+                    texture += lumens * min(max(1.1 * wave, -1.5), 0.9)
+                cover = _below(z, top, blend) - _below(z, bottom, next_blend)
                 ascan[z] += cover * grey * texture
                 loss[z] += cover * rate
         for top, bottom, grey, pocket_loss in pockets[x]:
             if bottom - top < 1e-3:
                 continue
             for z in _rows(top, bottom, depth):
-                cover = _cover(z, top, bottom)
+                cover = _below(z, top, 1.0) - _below(z, bottom, 1.0)
                 texture = 1 + 0.06 * _along(fine, origin + (z - bm) * steps[0])
                 ascan[z] += cover * (grey * texture - ascan[z])
                 loss[z] += cover * pocket_loss / (bottom - top)
-        light = 1.0
+        light, glow = 1.0, 0.0
         for z in range(depth):
-            ascan[z] *= light
+            # Light scattered more than once arrives late, and fills dark places behind bright ones.
+            direct = ascan[z] * light
+            ascan[z] = direct + haze * max(glow - direct, 0.0)
+            glow += steps[2] * (direct - glow)
             light = max(light * (1 - loss[z] + 0.5 * loss[z] ** 2), 1e-3)
     return image
 
@@ -94,9 +116,9 @@ def _rows(top: float, bottom: float, depth: int) -> range:
 
 
 @njit(inline="always")
-def _cover(z: int, top: float, bottom: float) -> float:
-    """The share of voxel `z` between two heights, which puts edges at sub-voxel positions."""
-    return max(0.0, min(z + 0.5, bottom) - max(z - 0.5, top))
+def _below(z: int, edge: float, blend: float) -> float:
+    """The share of voxel `z` under an edge `blend` voxels wide, which keeps sub-voxel positions."""
+    return min(max((z - edge) / blend + 0.5, 0.0), 1.0)
 
 
 @njit(inline="always")

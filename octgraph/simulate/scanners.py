@@ -11,11 +11,13 @@ from octgraph.scan import Eye, Geometry, Pattern, Region
 class Optics:
     """The look of an image. Brightness is the fourth root of intensity, about 0.85 in the RPE."""
 
-    blur_z_um: float = 3.4
+    blur_z_um: float = 4.2
     blur_x_um: float = 8.0
-    grain_z_um: float = 2.6
-    grain_x_um: float = 6.0
-    speckle_looks: float = 12.0
+    grain_z_um: float = 3.4
+    grain_x_um: float = 7.0
+    haze: float = 0.1
+    """How far multiple scattering fills a dark layer behind a bright one."""
+    speckle_looks: float = 9.0
     """Independent speckle patterns averaged in tissue: 1 is an unaveraged scan."""
     noise_looks: float = 6.0
     noise_floor: float = 0.16
@@ -62,26 +64,26 @@ class Scanner:
 
 
 _CIRRUS = Optics(
-    blur_z_um=2.8,
+    blur_z_um=3.2,
     grain_z_um=1.6,
-    speckle_looks=1.3,
-    noise_looks=1.6,
-    noise_floor=0.26,
+    speckle_looks=2.0,
+    noise_looks=3.5,
+    noise_floor=0.27,
     floor_removed=0.0,
     power=0.0,
-    black=0.175,
-    white=3.2,
+    black=0.195,
+    white=3.0,
 )
 _OPTOVUE = Optics(
     blur_z_um=2.8,
     grain_z_um=1.5,
     speckle_looks=3.0,
-    noise_looks=4.0,
+    noise_looks=5.0,
     noise_floor=0.25,
     floor_removed=0.0,
     power=0.0,
-    black=0.08,
-    white=3.4,
+    black=0.085,
+    white=2.6,
 )
 
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from octgraph.simulate.fundus import Fundus, Map, Place
 
 SLABS = (
-    *("gel", "hyaloid", "behind_hyaloid", "membrane", "behind_membrane"),
+    *("gel", "hyaloid", "behind_hyaloid", "cortex", "membrane", "behind_membrane"),
     *("reflex", "rnfl", "gcl", "ipl_inner", "ipl", "inl", "opl"),
     *("henle", "onl", "elm", "myoid", "ez", "os", "fluid", "iz", "iz_gap"),
-    *("rpe", "deposit", "bruch", "capillaris", "sattler", "haller", "sclera", "orbit"),
+    *("rpe", "deposit", "bruch", "capillaris", "sattler", "haller", "sclera", "orbit", "darkness"),
 )
 """From the vitreous outward. A slab that an eye lacks has no thickness."""
 
@@ -29,11 +29,15 @@ def slabs(first: str, last: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Pocket:
-    """A vessel, cyst or exudate, centred at `position` (0 top, 1 bottom) in a slab."""
+    """A vessel, cyst or exudate, centred at `position` (0 top, 1 bottom) in a slab.
+
+    Its height is `height_um` plus the share `fill` of whatever thickness the slab ends up with.
+    """
 
     slab: str
-    position: Map | float
-    height_um: Map
+    position: Map | float = 0.5
+    height_um: Map | float = 0.0
+    fill: Map | float = 0.0
     grey: Map | float
     loss: Map | float = 0.0
 
@@ -44,6 +48,7 @@ class Tissue:
 
     `grey` is the fourth root of backscatter, about 0.85 in the RPE. A slab or pocket dims all
     behind it by `exp(-loss)`. `mottle` and `lumens` are the contrast of fine and coarse texture.
+    `softness_um` is the depth over which a slab's top blends into the slab above.
     """
 
     fundus: Fundus
@@ -55,6 +60,7 @@ class Tissue:
     mottle: dict[str, Map]
     lumens: dict[str, Map]
     in_disc: NDArray[np.bool_]
+    softness_um: dict[str, float] = field(default_factory=dict)
     pockets: list[Pocket] = field(default_factory=list)
 
     def tops_um(self) -> NDArray[np.float64]:
@@ -75,6 +81,13 @@ class Tissue:
         """Move the slabs' brightness `share` of the way to `grey`."""
         for name in slabs(first, last):
             self.grey[name] += share * (grey - self.grey[name])
+
+    def trade(self, amount_um: Map, giver: tuple[str, str], taker: tuple[str, str]) -> None:
+        """Move thickness between two runs of slabs, or back if negative, as far as it lasts."""
+        gives, takes = self.span_um(*giver) + 1e-6, self.span_um(*taker) + 1e-6
+        amount_um = np.minimum(np.maximum(amount_um, -0.95 * takes), 0.95 * gives)
+        self.scale(*giver, 1 - amount_um / gives)
+        self.scale(*taker, 1 + amount_um / takes)
 
     def drape(self, bump_um: Map, first: str, last: str, share: float = 1.0) -> None:
         """Thin the slabs over a bump, so that their top rises less than their bottom."""

@@ -27,7 +27,7 @@ def add_vessels(tissue: Tissue, rng: Generator) -> None:
     # The body lies under the inner limiting membrane, however thin the fibres are.
     fibres_um = tissue.thickness_um["rnfl"] + 1e-6
     position = np.maximum(0.8 * radius, fibres_um - 0.4 * radius) / fibres_um
-    shadow = rng.uniform(0.4, 1.1) * np.tanh(radius / 40) * across
+    shadow = rng.uniform(0.4, 1.1) * np.tanh(radius / 35) * across
     grey = rng.uniform(0.6, 0.8) * (1 + 0.08 * fundus.noise(rng, 200))
     lumen = rng.uniform(0.65, 1.0) * grey
     for height, shade, loss in ((0.8, grey, 0.2 * shadow), (0.35 * (radius > 25), lumen, 0.0)):
@@ -56,16 +56,21 @@ def _grow_tree(rng: Generator, disc: Place) -> tuple[NDArray[np.float64], NDArra
     points, headings = walk(starts, side * (last + (first - last) * np.exp(-4 * along)), 11000)
     radii = rng.uniform(45, 75, (8, 1)) * (1 - 0.55 * along)
     tree = [(points, radii)]
-    for branches, length_um in ((6, 3000), (3, 1200)):
+    for branches, length_um in ((9, 3000), (4, 1200)):
         parent = np.repeat(np.arange(len(points)), branches)
         fork = parent, rng.integers(2, _STEPS, len(parent))
         turn = rng.choice([-1, 1], len(parent)) * rng.uniform(0.6, 1.4, len(parent))
-        course = (headings[fork] + turn)[:, None] + rng.normal(0, 0.5, (len(parent), 1)) * along
-        radii = (radii[fork] * rng.uniform(0.4, 0.7, len(parent)))[:, None] * (1 - 0.5 * along)
+        course = headings[fork] + turn
+        if len(tree) == 1:
+            # Many branches of the temporal arcades make for the fovea.
+            inward = np.arctan2(-points[fork][:, 1], -points[fork][:, 0])
+            course = np.where((parent < 4) & (np.abs(turn) > 0.95), inward, course)
+        course = course[:, None] + rng.normal(0, 0.5, (len(parent), 1)) * along
+        radii = (radii[fork] * rng.uniform(0.45, 0.75, len(parent)))[:, None] * (1 - 0.5 * along)
         points, headings = walk(points[fork], course, length_um)
         tree.append((points, radii))
     points, radii = (np.concatenate(parts) for parts in zip(*tree, strict=True))
-    avascular = 0.025 * np.maximum(np.linalg.norm(points, axis=-1) - 400, 0)
+    avascular = 0.03 * np.maximum(np.linalg.norm(points, axis=-1) - 400, 0)
     return points, np.minimum(radii, avascular)
 
 

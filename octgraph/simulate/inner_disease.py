@@ -1,0 +1,102 @@
+"""Disease of the vitreous face and the nerve fibres, and of the eye's shape."""
+
+import numpy as np
+from numpy.random import Generator
+
+from octgraph.simulate.fundus import bell, log_uniform, near_fovea, ramp
+from octgraph.simulate.oedema import ripple
+from octgraph.simulate.tissue import Pocket, Tissue
+
+
+def epiretinal_membrane(tissue: Tissue, rng: Generator) -> None:
+    """A taut bright sheet that bridges folds of the surface and pulls the pit flat."""
+    fundus, thickness = tissue.fundus, tissue.thickness_um
+    away = fundus.distance(near_fovea(rng, 600))
+    sheet = ramp(away / rng.uniform(1500, 4000) + 0.2 * fundus.noise(rng, 600), 1.0, 0.8)
+    pull = rng.random() * bell(away, rng.uniform(1200, 2500))
+    tissue.scale("rnfl", "onl", 1 + 0.45 * pull)
+    pit_um = {"rnfl": 10, "gcl": 25, "ipl": 25, "inl": 35, "opl": 15, "onl": 70}
+    for name, fill_um in pit_um.items():
+        thickness[name] += fill_um * pull * bell(fundus.distance(), 550)
+    ripple(tissue, rng, pull)
+    folds = rng.uniform(0, 45) * sheet * ramp(fundus.noise(rng, rng.uniform(45, 160)), -0.3, 1.6)
+    before = tissue.span_um("rnfl", "gcl")
+    tissue.drape(folds, "rnfl", "gcl", 0.7)
+    thickness["behind_membrane"] += 1.4 * (before - tissue.span_um("rnfl", "gcl"))
+    # Where the sheet touches the retina no image can part them, so it counts as the surface.
+    sheet_um, apart = rng.uniform(5, 12) * sheet, ramp(thickness["behind_membrane"], 2, 8)
+    thickness["membrane"] += sheet_um * apart
+    thickness["reflex"] += sheet_um * (1 - apart)
+    tissue.grey["membrane"] *= rng.uniform(0.75, 1.2) * np.exp(0.1 * fundus.noise(rng, 80))
+    tissue.tint("reflex", "reflex", tissue.grey["membrane"], sheet * (1 - apart))
+
+
+def vitreous_detachment(tissue: Tissue, rng: Generator) -> None:
+    """The vitreous face floats above the retina, or still holds the fovea and may tent it."""
+    fundus, thickness = tissue.fundus, tissue.thickness_um
+    radius = fundus.distance()
+    gap = log_uniform(rng, 25, 400) * np.exp(0.3 * fundus.noise(rng, 1500))
+    if rng.random() < 0.65:
+        hold_um = rng.uniform(100, 1500)
+        gap *= 1 - bell(np.maximum(radius - hold_um, 0), rng.uniform(500, 1500), 1.4)
+        gap *= ramp(fundus.distance(tissue.disc), 900, 2500)
+        thickness["onl"] += max(0, rng.uniform(-300, 150)) * bell(radius, 500, 1.5)
+    else:
+        gap += 110 * bell(radius, 550)
+    thickness["behind_hyaloid"] += gap
+    thickness["cortex"] *= ramp(gap, 30, 0)
+    thickness["hyaloid"] += rng.uniform(6, 22) * ramp(gap, 0, 15)
+    tissue.grey["hyaloid"] *= log_uniform(rng, 0.7, 2) * np.exp(0.2 * fundus.noise(rng, 350))
+    tissue.mottle["hyaloid"] += 0.08
+    # Cells and floaters drift in front of the retina.
+    spots = fundus.spots(rng, 160, max(0, rng.uniform(-0.3, 0.3)), 0.2)
+    position = 1 - (20 + 400 * spots.lot**3) / thickness["gel"]
+    grey = rng.uniform(0.4, 1)
+    tissue.pockets.append(
+        Pocket(slab="gel", position=position, height_um=28 * spots.dome, grey=grey)
+    )
+
+
+def macular_hole(tissue: Tissue, rng: Generator) -> None:
+    """A full-thickness or lamellar hole with swollen edges. Missing layers have no thickness."""
+    fundus, thickness = tissue.fundus, tissue.thickness_um
+    outside = fundus.distance() - rng.uniform(100, 400) + 12 * fundus.noise(rng, 150)
+    cuff = bell(np.maximum(outside, 0), rng.uniform(350, 700))
+    full = rng.random() < 0.7
+    for slab, swelling_um, pitch_um in (("inl", 60, 120), ("henle", 170 if full else 60, 200)):
+        thickness[slab] += rng.uniform(0.4, 1.2) * swelling_um * cuff
+        cell = fundus.spots(rng, pitch_um, 1.5 * ramp(cuff, 0.3, 0.8), 0.6).cell
+        fill = 0.9 * cell**0.6 * ramp(outside, 60, 160)
+        tissue.pockets.append(Pocket(slab=slab, fill=fill, grey=0.14))
+    if full:
+        thickness["fluid"] += rng.uniform(0, 120) * ramp(outside, 320, 0)
+        tissue.loss["rpe"] -= 0.2 * ramp(outside, 30, 0)
+    edge = np.sqrt(ramp(outside, 0, rng.uniform(100, 300)))
+    tissue.scale("reflex", "iz_gap" if full else "henle", edge)
+
+
+def thin_rnfl(tissue: Tissue, rng: Generator) -> None:
+    """Glaucoma: nerve fibres and ganglion cells are lost, more on one side of the raphe."""
+    fundus = tissue.fundus
+    side = ramp(rng.choice([-1, 1]) * fundus.inferior, -250, 250)
+    lost = rng.uniform(0.3, 0.9) * (1 - rng.uniform(0, 0.7) * side)
+    lost = np.minimum(lost + 0.3 * fundus.patches(rng, 700, 0.7), 0.95)
+    tissue.scale("rnfl", "rnfl", 1 - lost)
+    tissue.scale("gcl", "gcl", 1 - 0.8 * lost)
+    tissue.scale("ipl_inner", "ipl", 1 - 0.25 * lost)
+    tissue.tint("reflex", "rnfl", tissue.grey["ipl"], 0.5 * lost)
+
+
+def myopia(tissue: Tissue, rng: Generator) -> None:
+    """A long eye: a steep, uneven bowl, a thin retina and choroid, and a bright sclera."""
+    fundus = tissue.fundus
+    away = fundus.distance(near_fovea(rng, 700))
+    tissue.bm_depth_um += 200 - rng.uniform(120, 500) * np.log1p((away / 2200) ** 2)
+    tissue.bm_depth_um += rng.uniform(10, 60) * fundus.noise(rng, 1100)
+    tissue.bm_depth_um -= max(0, rng.uniform(-400, 250)) * bell(fundus.distance(), 1400)
+    tissue.scale("gcl", "onl", rng.uniform(0.78, 1))
+    choroid = rng.uniform(0.1, 0.6)
+    tissue.scale("sattler", "haller", choroid)
+    for name in ("sattler", "haller"):
+        tissue.loss[name] *= choroid
+    tissue.grey["sclera"] *= rng.uniform(1, 1.35)
