@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -14,6 +15,9 @@ from octgraph.config import Composer, hydra_session, quote, suggest
 from octgraph.errors import SettingError
 from octgraph.io.facts import FACTS, parse_fact
 from octgraph.io.manifest import column_name
+
+if TYPE_CHECKING:
+    from octgraph.experiment.sweep import Launch
 
 _OVERRIDE = re.compile(r"(\+{0,2}|~)[A-Za-z_][\w./@]*=.*|~[A-Za-z_][\w.]*", re.DOTALL)
 _FLAGS = ("--multirun", "--config-dir", "--show-config", "--help")
@@ -35,26 +39,30 @@ def run(
     task: Callable[[DictConfig], int | None],
     *,
     text_keys: Collection[str] = ("output",),
-    sweep_overrides: Callable[[Arguments], Sequence[str]] | None = None,
+    sweep: Callable[[DictConfig, Collection[str], "Launch"], int] | None = None,
 ) -> int:
     """Call `task` with the settings that `argv` makes of `conf/<name>.yaml`; return its status.
 
     Bare arguments become `inputs`, and the values of `text_keys` are taken as typed. A single run
-    is a plain call, in which Hydra writes nothing. `--multirun` is allowed if `sweep_overrides` is
-    given: it returns more overrides, which must at least set `hydra.sweep.dir`.
+    is a plain call, in which Hydra writes nothing. `--multirun` calls `sweep` instead, with the
+    first job's settings, the keys that all jobs share, and a function that launches the jobs.
     """
     arguments = parse(argv, text_keys)
-    if arguments.multirun and sweep_overrides is None:
+    if arguments.multirun and sweep is None:
         raise SettingError(f"{name} runs one set of settings, so it takes no --multirun.")
     with hydra_session(name, arguments.config_dirs) as hydra:
         composer = Composer(hydra, name)
-        if arguments.multirun and sweep_overrides:
-            overrides = [*sweep_overrides(arguments), *arguments.overrides]
-            overrides = [composer.choose(override, sweep=True) for override in overrides]
-            _check_sweep(composer, overrides)
-            hydra.multirun(name, task, [*overrides, "hydra.mode=MULTIRUN"])
-            return 0
-        config = composer.compose(arguments.overrides)
+        if arguments.multirun and sweep:
+            overrides = [composer.choose(override, sweep=True) for override in arguments.overrides]
+            config, fixed = _check_sweep(composer, overrides)
+
+            def launch(job: Callable[[DictConfig], None], more: Sequence[str]) -> None:
+                hydra.multirun(name, job, [*overrides, *more, "hydra.mode=MULTIRUN"])
+
+            if not arguments.show_config:
+                return sweep(config, fixed, launch)
+        else:
+            config = composer.compose(arguments.overrides)
     if arguments.show_config:
         print(OmegaConf.to_yaml(config), end="")
         return 0
@@ -129,9 +137,12 @@ def _mistyped_column(column: str) -> str:
     return hint.replace("mean ", "mean scan.")
 
 
-def _check_sweep(composer: Composer, overrides: Sequence[str]) -> None:
-    """Compose each swept value once, so that a mistake stops the sweep before it starts."""
-    choices = []
+def _check_sweep(composer: Composer, overrides: Sequence[str]) -> tuple[DictConfig, set[str]]:
+    """Compose each swept value once, so that a mistake stops the sweep before it starts.
+
+    Returns the first job's settings, and the keys that are not swept.
+    """
+    choices, fixed = [], set()
     for text in overrides:
         override = OverridesParser.create(composer.hydra.config_loader).parse_override(text)
         if override.is_interval_sweep():  # Its sweeper picks the values.
@@ -141,5 +152,9 @@ def _check_sweep(composer: Composer, overrides: Sequence[str]) -> None:
             choices.append([f"{key}={value}" for value in override.sweep_string_iterator()])
         else:
             choices.append([text])
-    for index in range(max(map(len, choices))):
+            fixed.add(text.partition("=")[0])
+    configs = [
         composer.compose([values[min(index, len(values) - 1)] for values in choices])
+        for index in range(max(map(len, choices), default=1))
+    ]
+    return configs[0], fixed
