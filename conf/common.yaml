@@ -4,5 +4,6 @@ defaults:
   - _self_
 
 inputs: [] # the command's bare arguments
+model_name: null # what tables call the model; by default, the name it was chosen by
 solver: pseudoflow # or pymaxflow
 trust: [] # modules outside octgraph that a saved model may import

@@ -5,6 +5,9 @@ defaults:
 
 output: results
 
+grid:
+  centre: fovea # or scan: where the ETDRS grid lies
+
 # Facts about the scans, as in a manifest's columns. Any other column is carried to the table.
 scan:
   subject: null

@@ -1,1 +1,44 @@
-"""Retinal surfaces in OCT scans, by exact graph search."""
+"""Retinal surfaces in OCT scans, by exact graph search.
+
+scan = octgraph.read("eye.img")
+result = octgraph.analyse(scan)
+result.surfaces["ilm"], result.measurements["retina_centre_um"]
+result.save("results/eye")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from octgraph.analysis import Analyser, analyse
+    from octgraph.errors import OctgraphError
+    from octgraph.io.reading import read
+    from octgraph.result import Result
+    from octgraph.scan import Geometry, Scan
+    from octgraph.surfaces import Surfaces
+
+__all__ = ["Analyser", "Geometry", "OctgraphError", "Result", "Scan", "Surfaces", "analyse", "read"]
+
+_HOMES = {
+    "Analyser": "analysis",
+    "Geometry": "scan",
+    "OctgraphError": "errors",
+    "Result": "result",
+    "Scan": "scan",
+    "Surfaces": "surfaces",
+    "analyse": "analysis",
+    "read": "io.reading",
+}
+
+
+def __getattr__(name: str) -> object:
+    # torch takes a second to import, so nothing is loaded until it is used.
+    if name in _HOMES:
+        return getattr(import_module(f"octgraph.{_HOMES[name]}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("octgraph")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

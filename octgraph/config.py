@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,8 @@ _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 """The config folder: inside the package in a wheel, beside it in a checkout."""
 
-SOLVERS = ("pseudoflow", "pymaxflow")
+_STORED = re.compile(r"_at_[0-9a-f]{6}$")
+_CHOICES = {"solver": ("pseudoflow", "pymaxflow"), "grid.centre": ("fovea", "scan")}
 
 
 def compose(
@@ -64,6 +65,12 @@ def build(node: DictConfig, **arguments: object) -> Any:
         raise SettingError(
             f"{node.get('_target_')} cannot be built: {_first_line(cause)}"
         ) from error
+
+
+def name_model(config: DictConfig, choices: Mapping[str, str]) -> None:
+    """Fill an empty `model_name` from Hydra's `runtime.choices`."""
+    if "model_name" in config and config.model_name is None:
+        config.model_name = _STORED.sub("", str(choices.get("model")))
 
 
 def quote(text: str | Path) -> str:
@@ -119,8 +126,9 @@ class Composer:
         # Text needs no check, so the usual command composes only once.
         if typed := [item for item in values if not item.endswith("'")]:
             _check_types(typed, config, self._load(choices))
-        if config.get("solver", SOLVERS[0]) not in SOLVERS:
-            raise _not_a_choice("solver", str(config.solver), SOLVERS)
+        for key, allowed in _CHOICES.items():
+            if (value := OmegaConf.select(config, key, default=allowed[0])) not in allowed:
+                raise _not_a_choice(key, str(value), allowed)
         return config
 
     def options(self, group: str) -> list[str]:
@@ -150,6 +158,7 @@ class Composer:
             )
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise SettingError(_explain(error)) from error
+        name_model(config, config.hydra.runtime.choices)
         with open_dict(config):
             del config["hydra"]
         return config
@@ -177,8 +186,9 @@ def _option(group: str, name: str, options: Sequence[str]) -> str:
             return _store(group, path, OmegaConf.load(path))
         except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
             raise SettingError(f"{path} is not valid YAML: {error}") from error
+    choices = [option for option in options if not _STORED.search(option)]
     others = ["a run's folder", "a YAML file"] if group == "model" else []
-    raise _not_a_choice(group, name, [*options, *others])
+    raise _not_a_choice(group, name, [*choices, *others])
 
 
 def _store(group: str, path: Path, node: object) -> str:

@@ -103,6 +103,9 @@ def _override(word: str, text_keys: Collection[str]) -> str:
     key = head.lstrip("+")
     if key.startswith("scan."):
         return _scan_column(key.removeprefix("scan."), value)
+    if key.startswith("select."):  # It takes any column of a manifest.
+        head = f"++{key}"
+        word = f"{head}={value}"
     if key in text_keys:
         if not value:
             raise SettingError(f"{key}= needs a value.")

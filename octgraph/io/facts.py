@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from octgraph.errors import InputError
 
@@ -36,6 +36,7 @@ _SYNONYMS = {
     "line": "lines",
 }
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
+_OVERRULED = ", overruling "
 _MICROMETRES = re.compile(r"\s*[uµμ]m$")
 
 
@@ -62,6 +63,31 @@ def parse_facts(given: Mapping[str, object]) -> dict[str, str | float]:
         raise InputError(f"{name} is not a fact of a scan. The facts are {', '.join(FACTS)}.")
     parsed = {name: parse_fact(name, value) for name, value in given.items()}
     return {name: value for name, value in parsed.items() if value is not None}
+
+
+def settle(told: Mapping[str, Facts]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each fact and its source. A later source wins, and what it contradicts is recorded."""
+    facts: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    for source, given in told.items():
+        for name, value in given.items():
+            overruled = name in facts and not _agree(facts[name], value)
+            suffix = f"{_OVERRULED}{facts[name]} from the {sources[name]}" if overruled else ""
+            facts[name], sources[name] = value, source + suffix
+    return facts, sources
+
+
+def contradictions(sources: Mapping[str, str]) -> list[str]:
+    """A sentence for each fact on which its sources disagreed."""
+    return [
+        f"{name} is from the {source}." for name, source in sources.items() if _OVERRULED in source
+    ]
+
+
+def _agree(one: str | float, other: str | float) -> bool:
+    if isinstance(one, str) or isinstance(other, str):
+        return one == other
+    return abs(one - other) < 0.01 * one  # Spacings are typed rounded.
 
 
 def _parse_spacing(name: str, text: str) -> float:

@@ -34,12 +34,12 @@ def read_array(path: Path) -> Pixels:
 
 
 def is_stack(path: Path) -> bool:
-    """Whether an image file is a scan by itself. A damaged TIFF is, so that it fails alone."""
+    """Whether an image file holds several B-scans."""
     if path.suffix.lower() not in TIFF_SUFFIXES:
         return False
     try:
-        with _decoding(path, "an image"), _tiff_errors(), tifffile.TiffFile(path) as tiff:
-            return sum(not page.keyframe.is_reduced for page in tiff.pages[:3]) > 1
+        with _decoding(path, "an image"), _open_tiff(path) as tiff:
+            return sum(part.size for part in _parts(tiff)) > tiff.pages.first.size
     except InputError:
         return False
 
@@ -55,21 +55,28 @@ def _decoding(path: Path, kind: str) -> Iterator[None]:
 
 
 @contextmanager
-def _tiff_errors() -> Iterator[None]:
-    """Raise what tifffile only logs, such as the pages that a cut-off file has lost."""
+def _open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
+    """Raises what tifffile only logs, such as the pages that a cut-off file has lost."""
     log = BufferingHandler(capacity=2**30)
     tifffile.logger().addHandler(log)
     try:
-        yield
+        # OME metadata could pull in other files, which the scan's hash would not cover.
+        with tifffile.TiffFile(path, is_ome=False) as tiff:
+            yield tiff
     finally:
         tifffile.logger().removeHandler(log)
     if any(record.levelno >= logging.ERROR for record in log.buffer):
         raise ValueError("it is damaged or cut off.")
 
 
+def _parts(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """The file's runs of pages, without thumbnails."""
+    return [part for part in tiff.series if not part.keyframe.is_reduced]
+
+
 def _read_tiff(path: Path) -> Pixels:
-    with _tiff_errors(), tifffile.TiffFile(path, is_ome=False) as tiff:
-        parts = [part for part in tiff.series if not part.keyframe.is_reduced]
+    with _open_tiff(path) as tiff:
+        parts = _parts(tiff)
         if len({part.keyframe.shape for part in parts}) != 1:
             raise InputError(f"{path} must hold pages of one size, one for each B-scan.")
         page = parts[0].keyframe

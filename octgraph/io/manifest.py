@@ -53,12 +53,16 @@ class Entry:
     """The geometry that the manifest gives, parsed."""
     labels: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
     """`labels[column][grader]`, for the columns that have any. An unnamed grader is `""`."""
+    label_rows: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """The row that names each label, by column and grader."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """Every column but `scan`, `grader` and the labels, as text."""
     faults: tuple[Fault, ...] = ()
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
+    """A row of a table: its number, its cells by column, and any beyond the header."""
+
     number: int
     cells: dict[str, str]
     surplus: list[str]
@@ -71,8 +75,8 @@ def read_manifest(path: str | Path, *, strict: bool = True) -> list[Entry]:
     too, as entries with `faults`. The files of labels are named, but not looked at.
     """
     path = Path(path)
-    scans: dict[object, list[_Row]] = {}
-    for row in _rows(path):
+    scans: dict[object, list[Row]] = {}
+    for row in read_rows(path):
         name = row.cells["scan"]
         key = os.path.realpath(_locate(name, path)) if name else row.number
         scans.setdefault(key, []).append(row)
@@ -97,8 +101,9 @@ def column_name(heading: str) -> str:
     )
 
 
-def _rows(path: Path) -> Iterator[_Row]:
-    records, start = _split(_text(path), path)
+def read_rows(path: Path, key: str = "scan") -> Iterator[Row]:
+    """The rows of a table as spreadsheets save it, under the header that has the column `key`."""
+    records, start = _split(_text(path), path, key)
     header = [column_name(heading) for heading in records[start]]
     for name in header:
         if name and header.count(name) > 1:
@@ -108,7 +113,7 @@ def _rows(path: Path) -> Iterator[_Row]:
         if any(values) and record != records[start]:
             values += [""] * (len(header) - len(values))
             cells = {name: value for name, value in zip(header, values, strict=False) if name}
-            yield _Row(number, cells, [value for value in values[len(header) :] if value])
+            yield Row(number, cells, [value for value in values[len(header) :] if value])
 
 
 def _text(path: Path) -> str:
@@ -125,8 +130,8 @@ def _text(path: Path) -> str:
     return text
 
 
-def _split(text: str, path: Path) -> tuple[list[list[str]], int]:
-    """The records, and which is the header: the widest of the first rows that has `scan` in it."""
+def _split(text: str, path: Path, key: str) -> tuple[list[list[str]], int]:
+    """The records, and which is the header: the widest of the first rows that has `key` in it."""
 
     def records(text: str, separator: str) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -137,10 +142,10 @@ def _split(text: str, path: Path) -> tuple[list[list[str]], int]:
             top = zip(range(_MAX_TITLE_ROWS), records(text[:100_000], separator), strict=False)
             for index, record in top:
                 names = [column_name(heading) for heading in record]
-                if "scan" in names:
+                if key in names:
                     headers.append((sum(map(bool, names)), index, separator))
         if not headers:
-            raise InputError(f"{path} has no header with a column named scan.")
+            raise InputError(f"{path} has no header with a column named {key}.")
         _, start, separator = max(headers, key=lambda header: header[0])
         return list(records(text, separator)), start
     except csv.Error as error:
@@ -151,7 +156,7 @@ def _locate(cell: str, manifest: Path) -> Path:
     return manifest.parent / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
 
 
-def _merge(rows: Sequence[_Row], manifest: Path) -> Entry:
+def _merge(rows: Sequence[Row], manifest: Path) -> Entry:
     name = rows[0].cells["scan"]
     path = _locate(name, manifest)
     faults = [Fault(row.number, fault) for row in rows for fault in _row_faults(row)]
@@ -171,12 +176,17 @@ def _merge(rows: Sequence[_Row], manifest: Path) -> Entry:
         subject=columns.get("subject") or None,
         facts={fact: agreed[fact] for fact in FACTS if fact in agreed},
         labels=_labels(rows, manifest, faults),
+        label_rows={
+            (column, row.cells.get("grader", "")): row.number
+            for row in reversed(rows)
+            for column in filter(row.cells.get, LABELS)
+        },
         columns=columns | {fact: str(agreed.get(fact, "")) for fact in FACTS if fact in columns},
         faults=tuple(faults),
     )
 
 
-def _row_faults(row: _Row) -> Iterator[str]:
+def _row_faults(row: Row) -> Iterator[str]:
     if not row.cells["scan"]:
         yield "The scan cell is empty."
     if row.surplus:
@@ -185,7 +195,7 @@ def _row_faults(row: _Row) -> Iterator[str]:
         yield "A cell runs over several lines. Is a closing quote missing?"
 
 
-def _agreed_values(rows: Sequence[_Row], faults: list[Fault]) -> dict[str, str | float]:
+def _agreed_values(rows: Sequence[Row], faults: list[Fault]) -> dict[str, str | float]:
     """The subject and the facts, on which all the rows of a scan must agree."""
     agreed: dict[str, str | float] = {}
     for row in rows:
@@ -204,9 +214,7 @@ def _agreed_values(rows: Sequence[_Row], faults: list[Fault]) -> dict[str, str |
     return agreed
 
 
-def _labels(
-    rows: Sequence[_Row], manifest: Path, faults: list[Fault]
-) -> dict[str, dict[str, Path]]:
+def _labels(rows: Sequence[Row], manifest: Path, faults: list[Fault]) -> dict[str, dict[str, Path]]:
     labels: dict[str, dict[str, Path]] = {}
     for row in rows:
         for column in filter(row.cells.get, LABELS):

@@ -9,7 +9,7 @@ import torch
 
 from octgraph.errors import InputError
 from octgraph.io.cirrus import cirrus_facts, read_cirrus
-from octgraph.io.facts import Facts, parse_facts
+from octgraph.io.facts import Facts, parse_facts, settle
 from octgraph.io.images import IMAGE_SUFFIXES, read_array, read_image
 from octgraph.io.manifest import Entry
 from octgraph.io.series import bscan_files, read_series
@@ -17,8 +17,6 @@ from octgraph.scan import Geometry, Scan
 
 READERS = {".img": read_cirrus, ".npy": read_array, **dict.fromkeys(IMAGE_SUFFIXES, read_image)}
 MAX_WIDTH_MM = 30
-OVERRULED = ", overruling "
-"""In a fact's source, it comes before the other source, which said something else."""
 
 _SPACED = {"spacing_x_um": "A-scans", "spacing_y_um": "B-scans", "spacing_z_um": "rows"}
 
@@ -42,13 +40,13 @@ def read_entry(entry: Entry, **facts: object) -> Scan:
 def _read(path: Path, told: Mapping[str, Facts]) -> Scan:
     try:
         if path.is_dir():
-            facts, sources = _settle(told)
+            facts, sources = settle(told)
             files = bscan_files(path, evenly_spaced=facts.get("pattern", "raster") == "raster")
             pixels = read_series(files)
         else:
             _check_file(path)
             reader = READERS[path.suffix.lower()]
-            facts, sources = _settle(
+            facts, sources = settle(
                 {**(cirrus_facts(path) if reader is read_cirrus else {}), **told}
             )
             files, pixels = [path], reader(path)
@@ -69,24 +67,6 @@ def _check_file(path: Path) -> None:
         )
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
-
-
-def _settle(told: Mapping[str, Facts]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Each fact and its source. A later source wins, and what it contradicts is recorded."""
-    facts: dict[str, Any] = {}
-    sources: dict[str, str] = {}
-    for source, given in told.items():
-        for name, value in given.items():
-            overruled = name in facts and not _agree(facts[name], value)
-            suffix = f"{OVERRULED}{facts[name]} from the {sources[name]}" if overruled else ""
-            facts[name], sources[name] = value, source + suffix
-    return facts, sources
-
-
-def _agree(one: str | float, other: str | float) -> bool:
-    if isinstance(one, str) or isinstance(other, str):
-        return one == other
-    return abs(one - other) < 0.01 * one  # Spacings are typed rounded.
 
 
 def _check_spacings(facts: Mapping[str, Any], shape: Sequence[int], path: Path) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from octgraph.io.images import IMAGE_SUFFIXES, is_stack, read_image
 from octgraph.io.pixels import Pixels, check_size
 
 _DIGITS = re.compile(r"(\d+)")
+
+
+class Images(NamedTuple):
+    """The image files of a folder."""
+
+    series: list[list[Path]]
+    stacks: list[Path]
+    singles: list[Path]
 
 
 def listing(folder: Path) -> list[Path]:
@@ -25,21 +34,32 @@ def listing(folder: Path) -> list[Path]:
     return sorted(sorted(shown), key=order)
 
 
-def find_series(folder: Path) -> list[list[Path]]:
-    """The folder's single images, grouped by names that differ only in their numbers."""
-    series: dict[str, list[Path]] = {}
-    for path in listing(folder):
-        if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file() and not is_stack(path):
-            series.setdefault(_DIGITS.sub("0", path.name.lower()), []).append(path)
-    return list(series.values())
+def sort_images(content: Sequence[Path]) -> Images:
+    """Tell B-scans, whose names differ only in their numbers, from files that are whole scans."""
+    alike: dict[str, list[Path]] = {}
+    for path in content:
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
+            alike.setdefault(_DIGITS.sub("0", path.name.lower()), []).append(path)
+    images = Images([], [], [])
+    for files in alike.values():
+        if any(map(is_stack, files)):
+            images.stacks.extend(files)
+        elif len(files) > 1:
+            images.series.append(files)
+        else:
+            images.singles.extend(files)
+    return images
 
 
 def bscan_files(folder: Path, *, evenly_spaced: bool) -> list[Path]:
     """The folder's one numbered series, in order. An image of another name is not part of it."""
-    found = find_series(folder)
-    if not found:
-        raise InputError(f"{folder} holds no B-scan images ({', '.join(IMAGE_SUFFIXES)}).")
-    numbered = [files for files in found if len(files) > 1] or found
+    images = sort_images(listing(folder))
+    numbered = images.series or [[path] for path in images.singles]
+    if not numbered:
+        raise InputError(
+            f"{folder} holds no numbered B-scan images ({', '.join(IMAGE_SUFFIXES)}). "
+            "If it holds whole scans, name one of them."
+        )
     if len(numbered) > 1:
         raise _not_one_series(folder, numbered[0][0], numbered[1][0])
     files = numbered[0]

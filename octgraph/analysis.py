@@ -1,0 +1,92 @@
+"""Scan in, result out."""
+
+import time
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from omegaconf import DictConfig, OmegaConf
+
+from octgraph.config import build_model, compose
+from octgraph.errors import InputError, NoRetinaError
+from octgraph.io.facts import contradictions
+from octgraph.io.reading import read
+from octgraph.measure.macula import measure_macula
+from octgraph.measure.quality import doubts
+from octgraph.measure.thickness import thickness_maps
+from octgraph.models.base import LayerModel
+from octgraph.result import Result
+from octgraph.scan import Scan
+
+
+def analyse(
+    scan: Scan | str | Path,
+    *overrides: str,
+    model: LayerModel | str | Path | None = None,
+    solver: str | None = None,
+    vessels: str | None = None,
+) -> Result:
+    """Find a scan's surfaces and measure its layers.
+
+    `model` is a name such as `"lee2009"`, a run's folder or a model that you built. `overrides`
+    are any other settings of `octgraph infer`, such as `"grid.centre=scan"`.
+    """
+    if any(override.lstrip("+").startswith("scan.") for override in overrides):
+        raise InputError("Give a scan's facts when you read it: octgraph.read(path, eye='OD').")
+    built = model if isinstance(model, LayerModel) else None
+    choices = {"model": None if built else model, "solver": solver, "vessels": vessels}
+    chosen = [f"{key}={value}" for key, value in choices.items() if value is not None]
+    return Analyser(compose("infer", [*chosen, *overrides]), built)(scan)
+
+
+class Analyser:
+    """Analyses scan after scan with one model, which is built once.
+
+    `config` comes from `octgraph.config.compose("infer", overrides)`.
+    """
+
+    def __init__(self, config: DictConfig | None = None, model: LayerModel | None = None) -> None:
+        config = compose("infer") if config is None else config
+        self.model = build_model(config) if model is None else model
+        settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+        if model is not None:
+            kind = type(model)
+            settings["model"] = {"_target_": f"{kind.__module__}.{kind.__qualname__}"}
+            settings["model_name"] = kind.__name__
+        self.settings = {
+            key: value for key, value in settings.items() if key not in ("inputs", "output", "scan")
+        }
+
+    def __call__(self, scan: Scan | str | Path) -> Result:
+        """The result of one scan. Raises `NoRetinaError` if it shows none."""
+        if isinstance(scan, str | Path):
+            scan = read(scan)
+        if not isinstance(scan, Scan):
+            raise InputError(
+                f"Only a Scan or a path can be analysed, not a {type(scan).__name__}. "
+                "Wrap a tensor as octgraph.Scan(volume, octgraph.Geometry(...))."
+            )
+        started = time.perf_counter()
+        with torch.no_grad():
+            (surfaces,) = self.model([scan])
+        if not surfaces.heights.isfinite().any():
+            raise NoRetinaError(f"{scan.path or 'The scan'} shows no retina.")
+        segmented = time.perf_counter()
+
+        thickness = thickness_maps(surfaces, scan.geometry)
+        macula = measure_macula(thickness, scan.geometry, centre=self.settings["grid"]["centre"])
+        return Result(
+            scan=scan,
+            surfaces=surfaces,
+            measurements=macula.measurements,
+            fovea=macula.fovea,
+            grid_centre=macula.grid_centre,
+            reasons=(
+                *contradictions(scan.geometry.sources),
+                *doubts(thickness["retina"], scan.geometry),
+                *macula.reasons,
+            ),
+            notes=tuple(macula.notes),
+            config=self.settings,
+            seconds={"segment": segmented - started, "measure": time.perf_counter() - segmented},
+        )

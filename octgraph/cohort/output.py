@@ -1,0 +1,85 @@
+"""The folder that `infer` writes: a folder for each scan, one table and one index."""
+
+import csv
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from octgraph.errors import InputError
+from octgraph.io.atomic import write_atomically
+from octgraph.io.results import identify, stored_scan
+from octgraph.io.tables import read_table, write_table
+from octgraph.measure.macula import COLUMNS as MEASUREMENTS
+from octgraph.report.pages import index_page, is_our_page
+from octgraph.scan import Scan
+
+Row: TypeAlias = Mapping[str, object]
+
+LEADING = ("scan", "folder", "status", "reason")
+TRAILING = ("grid_centre", "notes", "model", "path")
+OWN_COLUMNS = (*LEADING, *MEASUREMENTS, *TRAILING)
+_LONGEST_NAME = 100
+
+
+class Output:
+    """A results folder. It may hold earlier results and the user's own files, and keeps both."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.table, self.index = folder / "measurements.csv", folder / "index.html"
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file, but output must be a folder.")
+        if self.index.exists() and not is_our_page(self.index):
+            raise _not_ours(self.index)
+        self._earlier_rows()
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def folder_for(self, scan: Scan, name: str) -> Path:
+        """The folder of this scan's earlier result, or else a free one named after it."""
+        identity = identify(scan)
+        stem = re.sub(r"[^\w-]+", "_", name).strip("_-").encode()[:_LONGEST_NAME]
+        plain = stem.decode(errors="ignore") or "scan"
+        digest = hashlib.sha256(repr(identity).encode()).hexdigest()
+        folders = [self.folder / f"{plain}{end}" for end in ("", f"-{digest[:8]}", f"-{digest}")]
+        earlier = [folder for folder in folders if stored_scan(folder) == identity]
+        return (earlier or [folder for folder in folders if not folder.exists()] or folders)[0]
+
+    def publish(self, rows: Sequence[Row]) -> None:
+        """Write the table and the index: the rows of other scans from earlier runs, then `rows`.
+
+        A row replaces the earlier one of the same folder, and keeps the cells that the user added
+        to it. So a failure, which has no folder, never takes the place of a result.
+        """
+        tried = {row["path"] for row in rows}
+        redone = {row["folder"] for row in rows if row["folder"]}
+        kept: list[Row] = []
+        replaced: dict[object, Row] = {}
+        for row in self._earlier_rows():
+            if row.get("folder") in redone:
+                replaced[row["folder"]] = row
+            elif row.get("folder") or row.get("path") not in tried:
+                kept.append(row)
+        table = [*kept, *({**replaced.get(row["folder"], {}), **row} for row in rows)]
+        carried = dict.fromkeys(key for row in table for key in row if key not in OWN_COLUMNS)
+        write_table(self.table, table, [*LEADING, *carried, *MEASUREMENTS, *TRAILING])
+        write_atomically(self.index, index_page(table))
+
+    def _earlier_rows(self) -> list[dict[str, str]]:
+        if not self.table.exists():
+            return []
+        try:
+            rows = read_table(self.table)
+        except (UnicodeDecodeError, csv.Error):
+            raise _not_ours(self.table) from None
+        if not rows or not {*LEADING, *TRAILING} <= rows[0].keys():
+            raise _not_ours(self.table)
+        return rows
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not as octgraph writes it, so it will not be overwritten.\n"
+        "Move it, or choose another folder with output=..."
+    )

@@ -1,0 +1,126 @@
+"""The files in a scan's result folder, and the rules for replacing them."""
+
+import hashlib
+import io
+import json
+import math
+import platform
+import shutil
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from octgraph.errors import InputError
+from octgraph.io.atomic import write_atomically
+from octgraph.result import Result
+from octgraph.scan import Scan
+from octgraph.surfaces import SURFACES
+
+FORMAT, FORMAT_VERSION = "octgraph result", 1
+RECORD = "result.json"
+FILES = ("surfaces.npz", "uncertainty.npz", "report.html", "preview.jpg", RECORD)
+
+
+def identify(scan: Scan) -> dict[str, str | None]:
+    """What makes two scans the same one: their path and their content."""
+    digest = scan.sha256
+    if digest is None:
+        voxels = scan.volume if scan.volume.element_size() == 1 else scan.volume.float()
+        digest = hashlib.sha256(voxels.contiguous().numpy(force=True).data).hexdigest()
+    return {"path": str(scan.path.resolve()) if scan.path else None, "sha256": digest}
+
+
+def stored_scan(folder: Path) -> dict[str, str | None] | None:
+    """The identity of the scan whose result lies in `folder`, if one of this format does."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        is_ours = (record["format"], record["format_version"]) == (FORMAT, FORMAT_VERSION)
+        return {key: record["scan"][key] for key in ("path", "sha256")} if is_ours else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def rounded(measurements: Mapping[str, float]) -> dict[str, float | None]:
+    """Measurements as they are stored: to 0.01 µm or 0.0001 mm³, and None where empty."""
+    return {
+        name: None if math.isnan(value) else round(value, 4 if name.endswith("_mm3") else 2)
+        for name, value in measurements.items()
+    }
+
+
+def arrays(result: Result) -> dict[str, bytes]:
+    """The `.npz` files of a result, by name."""
+    files = {"surfaces.npz": _npz(result.surfaces.heights)}
+    if result.surfaces.uncertainty_um is not None:
+        files["uncertainty.npz"] = _npz(result.surfaces.uncertainty_um)
+    return files
+
+
+def record(result: Result) -> dict[str, Any]:
+    """The content of `result.json`."""
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "scan": {**identify(result.scan), "shape": list(result.scan.volume.shape)},
+        "geometry": asdict(result.scan.geometry),
+        "status": result.status,
+        "reasons": result.reasons,
+        "notes": result.notes,
+        "grid_centre": result.grid_centre and result.grid_centre._asdict(),
+        "measurements": rounded(result.measurements),
+        "config": result.config,
+        "versions": _versions(),
+        "seconds": {stage: round(seconds, 3) for stage, seconds in result.seconds.items()},
+    }
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes], content: Mapping[str, Any]) -> None:
+    """Write `files` and the record `content`. A new folder appears whole, or not at all."""
+    files = {**files, RECORD: json.dumps(content, indent=1, default=str).encode()}
+    if folder.exists():
+        _check_replaceable(folder, content["scan"])
+        for name in FILES:
+            if name in files:
+                write_atomically(folder / name, files[name])
+            else:
+                (folder / name).unlink(missing_ok=True)
+        return
+    partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
+    partial.mkdir(parents=True)
+    try:
+        for name, data in files.items():
+            (partial / name).write_bytes(data)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _check_replaceable(folder: Path, scan: Mapping[str, object]) -> None:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, but a result needs a folder.")
+    stored = stored_scan(folder)
+    if stored is None:
+        if taken := [name for name in FILES if (folder / name).exists()]:
+            raise InputError(f"{folder} already holds another {taken[0]}. Choose another folder.")
+    elif any(scan[key] != value for key, value in stored.items()):
+        raise InputError(f"{folder} holds the result of another scan. Choose another folder.")
+
+
+def _npz(values: Tensor) -> bytes:
+    by_surface: dict[str, Any] = dict(zip(SURFACES, values.float().numpy(force=True), strict=True))
+    buffer = io.BytesIO()
+    np.savez(buffer, **by_surface)
+    return buffer.getvalue()
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("octgraph", "torch", "numpy", "numba")}
+    return {**packages, "python": platform.python_version()}

@@ -1,0 +1,1 @@
+"""What clinics and trials measure, from surfaces."""

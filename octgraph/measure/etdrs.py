@@ -1,0 +1,94 @@
+"""Mean thickness in the nine sectors of the ETDRS grid."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octgraph.measure.thickness import Map
+from octgraph.result import Point
+from octgraph.scan import Eye
+
+RADII_UM = (500, 1500, 3000)
+RINGS = ("inner", "outer")
+SIDES = ("superior", "nasal", "inferior", "temporal")
+SECTORS = ("centre", *(f"{ring}_{side}" for ring in RINGS for side in SIDES))
+LEAST_COVERAGE = 0.9
+
+_RING_AREAS_MM2 = np.diff(np.pi * (np.array([0, *RADII_UM]) / 1000) ** 2)
+_AREAS_MM2 = np.repeat(_RING_AREAS_MM2 / (1, 4, 4), (1, 4, 4))
+_STEP_UM = 20
+_ANGLES = 720
+
+
+class Grid:
+    """The grid laid on a raster. Sectors come as in the picture: centre, then each ring's top,
+    right, bottom and left.
+
+    A sector's mean is the integral of the bilinearly interpolated map, so it does not depend on
+    how the B-scans happen to fall. The scan reaches half a spacing beyond its outermost A-scans.
+    """
+
+    def __init__(
+        self, centre: Point, shape: tuple[int, ...], spacing_um: tuple[float, float]
+    ) -> None:
+        radius = np.arange(_STEP_UM / 2, RADII_UM[-1], _STEP_UM)[:, None]
+        turn = (np.arange(_ANGLES) + 0.5) / _ANGLES  # Clockwise, from the top sector's left edge.
+        angle = 2 * np.pi * (turn - 1 / 8)
+        ring = np.searchsorted(RADII_UM, radius)
+        sector = np.where(ring == 0, 0, 4 * ring - 3 + (4 * turn).astype(int))
+        share = radius * _STEP_UM * 2 * np.pi / _ANGLES / 1e6 / _AREAS_MM2[sector]
+
+        rows = _neighbours((centre.y_um - radius * np.cos(angle)) / spacing_um[0], shape[0])
+        columns = _neighbours((centre.x_um + radius * np.sin(angle)) / spacing_um[1], shape[1])
+        weights = np.zeros(len(SECTORS) * math.prod(shape))
+        for y, along_y in rows:
+            for x, along_x in columns:
+                index = (sector * shape[0] + y) * shape[1] + x
+                weight = share * along_y * along_x
+                weights += np.bincount(index.ravel(), weight.ravel(), minlength=len(weights))
+        self._weights = weights.reshape(len(SECTORS), -1)
+
+    def means(self, values: Map) -> NDArray[np.float64]:
+        """The nine means. A sector with values in less than 90 % of its area is NaN."""
+        known = np.isfinite(values).ravel()
+        coverage = self._weights @ known
+        total = self._weights @ np.where(known, values.ravel(), 0)
+        return np.asarray(total / np.where(coverage >= LEAST_COVERAGE, coverage, np.nan))
+
+
+def name_sectors(means: NDArray[np.float64], eye: Eye | None) -> Mapping[str, float]:
+    """`Grid.means` under the names in `SECTORS`. Nasal and temporal need the eye.
+
+    >>> named = name_sectors(np.arange(9.0), "OS")
+    >>> named["inner_superior"], named["inner_temporal"], named["outer_nasal"]
+    (1.0, 2.0, 8.0)
+    """
+    named = dict(zip(SECTORS, means.tolist(), strict=True))  # Right for a right eye.
+    for ring in RINGS:
+        right, left = f"{ring}_nasal", f"{ring}_temporal"
+        if eye == "OS":
+            named[right], named[left] = named[left], named[right]
+        elif eye is None:
+            named[right] = named[left] = math.nan
+    return named
+
+
+def volume_mm3(means_um: NDArray[np.float64]) -> float:
+    """The volume inside the outer circle, or NaN if any sector is empty."""
+    return float(_AREAS_MM2 @ means_um / 1000)
+
+
+def _neighbours(
+    position: NDArray[np.float64], count: int
+) -> list[tuple[NDArray[np.intp], NDArray[np.float64]]]:
+    """The two samples about each position, with their weights, which are 0 outside the scan."""
+    inside = (position >= -0.5) & (position <= count - 0.5)
+    position = position.clip(0, count - 1)
+    before = position.astype(np.intp)
+    fraction = position - before
+    return [
+        (before, inside * (1 - fraction)),
+        (np.minimum(before + 1, count - 1), inside * fraction),
+    ]

@@ -1,0 +1,77 @@
+"""Finding the fovea, where the inner layers end.
+
+The pit is a poor guide, since oedema fills it and drusen lift it. The ganglion cell complex thins
+to almost nothing there even in a swollen retina, and is at its thickest all around.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from octgraph.measure.thickness import Map
+from octgraph.result import Point
+
+_STEP_UM = 50
+_CENTRE_BLUR_UM, _RING_BLUR_UM = 120, 250
+_RING_RADIUS_UM = 1000
+_DIRECTIONS = 12
+_LEAST_DIRECTIONS = 7
+_LEAST_DIP_UM = 20
+_LEAST_DIP_SHARE = 0.25
+# The optic cup is a dip too, but in a ring of nerve fibres.
+_THICKEST_RNFL_UM = 60
+
+
+def find_fovea(thickness: Mapping[str, Map], spacing_um: tuple[float, float]) -> Point | None:
+    """The fovea of a raster, from its thickness maps, or None if it shows no clear one."""
+    centre = _blur(thickness["gcc"], spacing_um, _CENTRE_BLUR_UM)
+    ring = _around(_blur(thickness["gcc"], spacing_um, _RING_BLUR_UM), 0.25)
+    fibres = _around(_blur(thickness["rnfl"], spacing_um, _RING_BLUR_UM), 0.75)
+    dip = ring - centre
+    is_clear = (dip > _LEAST_DIP_UM) & (dip > _LEAST_DIP_SHARE * ring)
+    dip = np.where(is_clear & (fibres < _THICKEST_RNFL_UM), dip, 0)
+    if not dip.any():
+        return None
+    y, x = np.unravel_index(dip.argmax(), dip.shape)
+    return _bottom(centre, int(y), int(x))
+
+
+def _blur(values: Map, spacing_um: tuple[float, float], sigma_um: float) -> Map:
+    """A Gaussian average on a square grid, NaN where values are mostly missing."""
+    kernels = []
+    for count, spacing in zip(values.shape, spacing_um, strict=True):
+        samples = np.arange(count) * spacing
+        distance = np.arange(0, samples[-1] + 1, _STEP_UM)[:, None] - samples
+        kernel = np.exp(-0.5 * (distance / max(sigma_um, spacing / 2)) ** 2)
+        kernels.append(kernel / kernel.sum(axis=1, keepdims=True))
+    along_y, along_x = kernels
+    known = np.isfinite(values)
+    weight = along_y @ known @ along_x.T
+    total = along_y @ np.where(known, values, 0) @ along_x.T
+    return np.asarray(total / np.where(weight > 0.5, weight, np.nan))
+
+
+def _around(values: Map, quantile: float) -> Map:
+    """A quantile of the values on a ring about each place, if enough of the ring was scanned."""
+    radius = round(_RING_RADIUS_UM / _STEP_UM)
+    padded = np.pad(values, radius, constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, values.shape)
+    angles = np.arange(_DIRECTIONS) * 2 * math.pi / _DIRECTIONS
+    y, x = np.rint(radius * (1 + np.stack([np.sin(angles), np.cos(angles)]))).astype(int)
+    ring = np.sort(windows[y, x], axis=0)  # NaN sorts last.
+    count = np.isfinite(ring).sum(axis=0)
+    chosen = np.take_along_axis(ring, np.rint(quantile * (count - 1)).astype(int)[None], axis=0)[0]
+    return np.where(count >= _LEAST_DIRECTIONS, chosen, np.nan)
+
+
+def _bottom(thickness: Map, y: int, x: int) -> Point | None:
+    """The centroid of the dip's floor near `[y, x]`, or None if the floor runs off the scan."""
+    rows, columns = np.indices(thickness.shape)
+    is_near = np.hypot(rows - y, columns - x) * _STEP_UM <= _RING_RADIUS_UM / 2
+    near = np.where(is_near & np.isfinite(thickness), thickness, np.inf)
+    depth = np.maximum(near.min() + _LEAST_DIP_UM / 2 - near, 0)
+    if depth[[0, -1]].any() or depth[:, [0, -1]].any():
+        return None
+    y_um, x_um = (float(np.average(axis, weights=depth)) * _STEP_UM for axis in (rows, columns))
+    return Point(y_um, x_um)

@@ -1,0 +1,102 @@
+"""The macular measurements of one scan, and why any are missing."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from octgraph.measure.etdrs import LEAST_COVERAGE, SECTORS, Grid, name_sectors, volume_mm3
+from octgraph.measure.fovea import find_fovea
+from octgraph.measure.thickness import Map
+from octgraph.result import Point
+from octgraph.scan import Geometry
+from octgraph.surfaces import LAYERS
+
+WIDEST_BSCAN_STEP_UM = 500
+
+LAYER_ORDER = ("retina", *(layer for layer in LAYERS if layer != "retina"))
+COLUMNS = (
+    *(
+        f"{layer}_{measure}"
+        for layer in LAYER_ORDER
+        for measure in (*(f"{sector}_um" for sector in SECTORS), "volume_mm3", "scan_mean_um")
+    ),
+    "fovea_x_um",
+    "fovea_y_um",
+)
+
+
+@dataclass
+class Macula:
+    """The fields of `Result` that are measured here."""
+
+    measurements: dict[str, float] = field(default_factory=lambda: dict.fromkeys(COLUMNS, math.nan))
+    fovea: Point | None = None
+    grid_centre: Point | None = None
+    reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def measure_macula(
+    thickness: Mapping[str, Map], geometry: Geometry, *, centre: str = "fovea"
+) -> Macula:
+    """Every column of `COLUMNS`, with the grid on the fovea or on the scan's centre."""
+    macula = Macula()
+    if geometry.region == "disc":
+        macula.notes.append("This is a scan of the disc, so it has no macular measurements.")
+        return macula
+    for layer, values in thickness.items():
+        if np.isfinite(values).mean() >= LEAST_COVERAGE:
+            macula.measurements[f"{layer}_scan_mean_um"] = float(np.nanmean(values))
+
+    shape, step_um = thickness["retina"].shape, geometry.bscan_step_um
+    if shape[0] == 1 or step_um is None or step_um > WIDEST_BSCAN_STEP_UM:
+        macula.notes.append(
+            f"ETDRS sectors need a raster of B-scans at most {WIDEST_BSCAN_STEP_UM} µm apart."
+        )
+        return macula
+    spacing_um = (step_um, geometry.spacing_x_um)
+    middle = Point(*((count - 1) * step / 2 for count, step in zip(shape, spacing_um, strict=True)))
+    macula.fovea = find_fovea(thickness, spacing_um)
+    if macula.fovea:
+        macula.measurements.update(fovea_x_um=macula.fovea.x_um, fovea_y_um=macula.fovea.y_um)
+
+    if centre == "scan":
+        macula.grid_centre = middle
+    elif macula.fovea:
+        macula.grid_centre = macula.fovea
+    elif geometry.region == "macula":
+        macula.grid_centre = middle
+        macula.reasons.append("No fovea was found, so the grid lies on the scan's centre.")
+    else:
+        macula.reasons.append(
+            "No fovea was found, so there are no ETDRS sectors. If the scan shows the macula, "
+            "give scan.region=macula to lay the grid on its centre."
+        )
+    if macula.grid_centre:
+        _measure_sectors(macula, Grid(macula.grid_centre, shape, spacing_um), thickness, geometry)
+    return macula
+
+
+def _measure_sectors(
+    macula: Macula, grid: Grid, thickness: Mapping[str, Map], geometry: Geometry
+) -> None:
+    for layer, values in thickness.items():
+        means = grid.means(values)
+        for sector, mean in name_sectors(means, geometry.eye).items():
+            macula.measurements[f"{layer}_{sector}_um"] = mean
+        macula.measurements[f"{layer}_volume_mm3"] = volume_mm3(means)
+
+    is_outside = np.isnan(grid.means(np.ones_like(thickness["retina"])))
+    is_unseen = np.isnan(grid.means(thickness["retina"])) & ~is_outside
+    if is_outside.any():
+        macula.notes.append(f"The scan covers less than 90 % of {_count(is_outside.sum())}.")
+    if is_unseen.any():
+        macula.reasons.append(f"Too little retina can be seen in {_count(is_unseen.sum())}.")
+    if geometry.eye is None:
+        macula.notes.append("Nasal and temporal sectors need the eye: give scan.eye=OD or OS.")
+
+
+def _count(sectors: int | np.integer) -> str:
+    return "one sector, left empty" if sectors == 1 else f"{sectors} sectors, left empty"

@@ -1,0 +1,152 @@
+"""Sections through a scan, with their surfaces drawn over them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from octgraph.measure.thickness import Map
+from octgraph.report.maps import UNCERTAINTY_LIMITS_UM, largest_uncertainty
+from octgraph.report.pictures import SURFACE_COLOURS, coloured, data_url, encode
+from octgraph.result import Result
+from octgraph.surfaces import SURFACES
+
+_MOST_BSCANS = 17
+_MOST_POINTS = 256
+_LARGEST_PICTURE = (1024, 512)
+_MARGIN_UM = 130
+_STRETCH = 2.5  # Layers are thin, so every viewer draws depth larger.
+_PREVIEW = (240, 112)
+
+
+@dataclass(frozen=True)
+class Section:
+    """A picture, and SVG paths in µm from its top left corner."""
+
+    index: int
+    picture: str
+    paths: dict[str, str]
+    width_um: float
+    depth_um: float
+    uncertainty: str | None
+
+    @property
+    def aspect(self) -> float:
+        """Width over height, as drawn."""
+        return min(max(self.width_um / (self.depth_um * _STRETCH), 1.6), 4.0)
+
+
+def central_bscan(result: Result) -> int:
+    """The B-scan through the grid's centre, or the middle one."""
+    step_um = result.scan.geometry.bscan_step_um
+    if result.grid_centre and step_um:
+        return round(result.grid_centre.y_um / step_um)
+    return len(result.scan.volume) // 2
+
+
+def bscan_sections(result: Result) -> list[Section]:
+    """B-scans spread over the scan, the central one among them, all to one scale."""
+    count, centre = len(result.scan.volume), central_bscan(result)
+    step = math.ceil(count / _MOST_BSCANS)
+    chosen = list(range(centre % step, count, step))
+    heights, uncertainty = _heights(result), largest_uncertainty(result)
+    cutter = _Cutter(result, result.scan.geometry.spacing_x_um, heights[:, chosen])
+    return [
+        cutter.section(
+            y, result.scan.volume[y], heights[:, y], None if uncertainty is None else uncertainty[y]
+        )
+        for y in chosen
+    ]
+
+
+def cross_section(result: Result) -> Section | None:
+    """A raster cut across its B-scans, from superior to inferior, through the grid's centre."""
+    volume, geometry = result.scan.volume, result.scan.geometry
+    if geometry.bscan_step_um is None or len(volume) < _MOST_BSCANS:
+        return None
+    x = volume.shape[2] // 2
+    if result.grid_centre:
+        x = round(result.grid_centre.x_um / geometry.spacing_x_um)
+    heights = _heights(result)[:, :, x]
+    cutter = _Cutter(result, geometry.bscan_step_um, heights[:, None])
+    return cutter.section(x, volume[:, :, x].T, heights, None)
+
+
+def preview(result: Result) -> bytes:
+    """A small JPEG of the central B-scan and the retina's two borders, for the index."""
+    y = central_bscan(result)
+    heights = _heights(result)[:, y]
+    cutter = _Cutter(result, result.scan.geometry.spacing_x_um, heights[:, None])
+    picture, top = cutter.crop(result.scan.volume[y], heights)
+    image = picture.resize(_PREVIEW, Image.Resampling.BILINEAR).convert("RGB")
+    for name in ("ilm", "bm"):
+        for run in _runs(heights[SURFACES.index(name)] - top):
+            points = (run + 0.5) * np.divide(_PREVIEW, picture.size)
+            ImageDraw.Draw(image).line(points.ravel().tolist(), SURFACE_COLOURS[name])
+    return encode(image, "jpeg")
+
+
+class _Cutter:
+    """Cuts the rows about the retina out of sections, with one depth and one contrast for all."""
+
+    def __init__(self, result: Result, spacing_um: float, heights: Map) -> None:
+        volume = result.scan.volume
+        self.spacing_um = np.array([spacing_um, result.scan.geometry.spacing_z_um])
+        spans = np.fmax.reduce(heights, axis=(0, 2)) - np.fmin.reduce(heights, axis=(0, 2))
+        rows = np.fmax.reduce(spans) + 2 * _MARGIN_UM / self.spacing_um[1]
+        self.rows = int(np.fmin(rows, volume.shape[1]))
+        sample = _array(volume[:: math.ceil(len(volume) / 8), ::3, ::5])
+        # White borders outside the scanned area would otherwise set the top of the scale.
+        tissue = sample[sample < sample.max()]
+        self.black, self.white = np.quantile(tissue if tissue.size else sample, (0.2, 0.9995))
+
+    def crop(self, image: Tensor, heights: Map) -> tuple[Image.Image, int]:
+        middle = (np.fmin.reduce(heights, axis=None) + np.fmax.reduce(heights, axis=None)) / 2
+        top = round((len(image) / 2 if np.isnan(middle) else middle) - self.rows / 2)
+        top = min(max(top, 0), len(image) - self.rows)
+        grey = (_array(image[top : top + self.rows]) - self.black) / (self.white - self.black or 1)
+        return Image.fromarray((grey.clip(0, 1) * 255).astype(np.uint8)), top
+
+    def section(self, index: int, image: Tensor, heights: Map, uncertainty: Map | None) -> Section:
+        picture, top = self.crop(image, heights)
+        width_um, depth_um = (picture.size * self.spacing_um).tolist()
+        size = (min(picture.width, _LARGEST_PICTURE[0]), min(picture.height, _LARGEST_PICTURE[1]))
+        return Section(
+            index=index,
+            picture=data_url(picture.resize(size, Image.Resampling.BOX), "jpeg"),
+            paths={
+                name: self._path(line - top) for name, line in zip(SURFACES, heights, strict=True)
+            },
+            width_um=width_um,
+            depth_um=depth_um,
+            uncertainty=None
+            if uncertainty is None
+            else coloured(uncertainty[None], UNCERTAINTY_LIMITS_UM),
+        )
+
+    def _path(self, line: Map) -> str:
+        step = math.ceil(len(line) / _MOST_POINTS)
+        parts = []
+        for run in _runs(line):
+            points = np.rint((np.vstack([run[:-1:step], run[-1:]]) + 0.5) * self.spacing_um)
+            moves = np.diff(points.astype(int), axis=0).ravel().tolist() or [0, 0]
+            parts.append(f"M{points[0, 0]:.0f} {points[0, 1]:.0f}l{' '.join(map(str, moves))}")
+        return "".join(parts)
+
+
+def _runs(line: Map) -> list[NDArray[np.float64]]:
+    """The points `[n, (x, z)]` of each stretch of a line that has no gap."""
+    (x,) = np.nonzero(np.isfinite(line))
+    points = np.column_stack([x, line[x]])
+    return np.split(points, np.flatnonzero(np.diff(x) > 1) + 1) if len(x) else []
+
+
+def _heights(result: Result) -> Map:
+    return _array(result.surfaces.heights)
+
+
+def _array(tensor: Tensor) -> NDArray[np.float32]:
+    return tensor.float().numpy(force=True)

@@ -1,0 +1,87 @@
+"""Thickness and uncertainty as seen from the front, under the ETDRS grid."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from octgraph.measure.etdrs import RINGS
+from octgraph.measure.thickness import Map, thickness_maps
+from octgraph.report.pictures import coloured
+from octgraph.result import Result
+
+# Each scale is fixed, so that a colour means the same in every report.
+LAYERS = {
+    "retina": ("Retina", (100, 550)),
+    "rnfl": ("Nerve fibre layer", (0, 160)),
+    "gcl": ("Ganglion cell layer", (0, 90)),
+    "ipl": ("Inner plexiform layer", (0, 90)),
+    "inl": ("Inner nuclear layer", (0, 90)),
+    "opl": ("Outer plexiform layer", (0, 90)),
+    "onl": ("Outer nuclear layer", (0, 200)),
+    "ez": ("Ellipsoid zone", (0, 50)),
+    "os": ("Outer segments", (0, 50)),
+    "iz": ("Interdigitation zone", (0, 50)),
+    "rpe": ("Pigment epithelium", (0, 90)),
+    "gcipl": ("GCL and IPL", (0, 160)),
+    "gcc": ("Ganglion cell complex", (0, 200)),
+}
+UNCERTAINTY_LIMITS_UM = (0, 30)
+
+_MOST_COLUMNS = 256
+_LABEL_RADII_UM = {"inner": 1000, "outer": 2250}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One map, with each sector's mean placed in µm from the grid's centre as `(x, y, mean)`."""
+
+    title: str
+    picture: str
+    limits: tuple[int, int]
+    labels: list[tuple[int, int, float]]
+
+
+def charts(result: Result) -> dict[str, Chart]:
+    """A chart for each layer, and for the uncertainty. There are none unless B-scans adjoin."""
+    geometry = result.scan.geometry
+    if geometry.bscan_step_um is None or len(result.scan.volume) == 1:
+        return {}
+    thickness = thickness_maps(result.surfaces, geometry)
+    found = {
+        layer: Chart(title, _picture(thickness[layer], limits), limits, _labels(result, layer))
+        for layer, (title, limits) in LAYERS.items()
+    }
+    if (uncertainty := largest_uncertainty(result)) is not None:
+        picture = _picture(uncertainty, UNCERTAINTY_LIMITS_UM)
+        found["uncertainty"] = Chart("Uncertainty", picture, UNCERTAINTY_LIMITS_UM, [])
+    return found
+
+
+def largest_uncertainty(result: Result) -> Map | None:
+    """The uncertainty in µm of each A-scan's least certain surface, if the model gives any."""
+    if result.surfaces.uncertainty_um is None:
+        return None
+    return np.asarray(np.fmax.reduce(result.surfaces.uncertainty_um.float().numpy(force=True)))
+
+
+def _picture(values: Map, limits: tuple[int, int]) -> str:
+    step = math.ceil(values.shape[1] / _MOST_COLUMNS)
+    return coloured(values[:, step // 2 :: step], limits)
+
+
+def _labels(result: Result, layer: str) -> list[tuple[int, int, float]]:
+    nasal = -1 if result.scan.geometry.eye == "OS" else 1
+    directions = {
+        "superior": (0, -1),
+        "nasal": (nasal, 0),
+        "inferior": (0, 1),
+        "temporal": (-nasal, 0),
+    }
+    places = {"centre": (0, 0)} | {
+        f"{ring}_{side}": (x * _LABEL_RADII_UM[ring], y * _LABEL_RADII_UM[ring])
+        for ring in RINGS
+        for side, (x, y) in directions.items()
+    }
+    labels = [(*place, result.measurements[f"{layer}_{name}_um"]) for name, place in places.items()]
+    return [label for label in labels if not math.isnan(label[2])]

@@ -1,0 +1,52 @@
+"""What the analysis of one scan found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from octgraph.scan import Scan
+from octgraph.surfaces import Surfaces
+
+
+class Point(NamedTuple):
+    """A place on the fundus, measured from the first A-scan of the first B-scan."""
+
+    y_um: float
+    x_um: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Result:
+    """A scan's surfaces and measurements, how far to trust them, and how they were made."""
+
+    scan: Scan
+    surfaces: Surfaces
+    measurements: Mapping[str, float]
+    """The columns of `measurements.csv`, such as `retina_centre_um`. An empty one is NaN."""
+    fovea: Point | None = None
+    grid_centre: Point | None = None
+    """Where the ETDRS grid lies, if the scan has one."""
+    reasons: tuple[str, ...] = ()
+    """Why a person should look at this result before using it."""
+    notes: tuple[str, ...] = ()
+    """Why measurements are empty, where that is no fault of the scan."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    seconds: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Literal["ok", "review"]:
+        """`review` if there are `reasons`. A scan that fails raises an error instead."""
+        return "review" if self.reasons else "ok"
+
+    def save(self, folder: str | Path) -> Path:
+        """Write `surfaces.npz`, `result.json` and `report.html`, and return the folder.
+
+        An earlier result of the same scan is replaced. Nothing else is ever overwritten.
+        """
+        from octgraph.report.saving import save_result
+
+        return save_result(self, Path(folder).expanduser())
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.scan.path or 'a scan in memory'}: {self.status}>"
