@@ -1,0 +1,2 @@
+# Whole examples, as they are.
+{}

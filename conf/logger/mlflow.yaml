@@ -1,0 +1,9 @@
+# MLflow beside the default loggers. It needs octgraph[mlflow].
+defaults:
+  - default
+
+mlflow:
+  _target_: octgraph.experiment.tracking.mlflow_logger
+  _partial_: true
+  store: runs/mlflow.db
+  experiment: octgraph

@@ -1,0 +1,2 @@
+# No logs. The tables are written all the same.
+{}

@@ -1,0 +1,71 @@
+# See docs/experiments.md.
+defaults:
+  - common
+  - dataset
+  - augment: default
+  - optimizer: adamw
+  - schedule: cosine
+  - logger: default
+  - _self_
+  - experiment: null # a file in conf/experiment/, which may change anything here
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+output: null # runs/train, runs/train_2 and so on
+seed: 0
+start: null # weights to start from: shipped, or a run's folder
+final: true # after the folds, fit on everything
+pictures: 3 # of the worst scans
+
+cv:
+  folds: 5 # 0 tests nothing. Any one of the next four takes its place
+  leave_out: null # subjects in each fold
+  test: null # the test subjects of a fixed split, such as [s6,s7]
+  hold_out: null # a column, each of whose values makes a fold
+  file: null # a folds.csv
+  stratify: null # a column, whose values are spread evenly over the folds
+  validation: 0 # training subjects set aside to pick the best weights; 0 keeps the last
+  seed: 0 # apart from the run's seed, so that runs with other seeds share their folds
+  tune: {} # settings to choose in each fold, such as {optimizer: {lr: [0.001, 0.003]}}
+  inner_folds: 3 # to choose them by
+
+data:
+  manifest: null # or the bare argument
+  workers: 0 # processes that load and augment
+  cache: ${oc.env:XDG_CACHE_HOME,'~/.cache'}/octgraph/examples
+  simulated: # eyes that join the training side of every fold
+    eyes: 0
+    share: 0.5 # of each batch
+    eye:
+      _target_: octgraph.simulate.sample_bscans
+      _partial_: true
+  stand_in: # the data set when there is no manifest
+    subjects: 5
+    eye:
+      _target_: octgraph.simulate.simulate_eye
+      _partial_: true
+      scanner: small
+
+fit:
+  steps: null # 3000, or 60 with neither a manifest nor simulated eyes
+  batch_size: 8
+  check_every: 100 # steps between validations, logs and checkpoints
+
+trainer: # arguments of Lightning's Trainer
+  accelerator: auto
+  precision: 32-true # bf16-mixed is quicker on GPUs and recent CPUs
+  gradient_clip_val: 1.0
+
+# Facts about the scans, which win over the manifest's.
+scan:
+  eye: null
+  region: null
+  pattern: null
+  spacing_x_um: null
+  spacing_y_um: null
+  spacing_z_um: null
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false

@@ -1,0 +1,88 @@
+"""Fit and test a model over folds of subjects, and then fit it on everything.
+
+usage: octgraph train [MANIFEST] [KEY=VALUE ...] [--multirun]
+
+  model=NAME           a model's name, a YAML file, or a run's folder to go on from
+  output=FOLDER        the run's folder, which then works as model= (default: runs/train)
+  cv.folds=5           or cv.leave_out=N, cv.test=[a,b], cv.hold_out=COLUMN, cv.file=folds.csv
+  cv.stratify=COLUMN   spread a column's values evenly over the folds
+  fit.steps=3000       also fit.batch_size, optimizer.lr, trainer.precision, seed
+  start=shipped        start from the shipped weights, or from a run's folder
+  experiment=NAME      settings from conf/experiment/NAME.yaml
+  --multirun           a run for each combination of KEY=a,b, and then their comparison
+  --show-config        print every setting, and stop
+
+examples:
+  octgraph train                                    a short experiment on simulated eyes
+  octgraph train data/manifest.csv model=hybrid cv.folds=5 output=runs/hybrid
+  octgraph train data/manifest.csv model=hybrid start=shipped cv.folds=0 output=runs/adapted
+  octgraph train data/manifest.csv --multirun model=lee2009,graph hydra/launcher=joblib
+
+The same command resumes an interrupted run. The exit status is 1 if a scan or a job failed.
+"""
+
+import logging
+import sys
+import textwrap
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+    from octgraph.experiment.sweep import Launch
+
+PATHS = ("output", "data.manifest", "data.cache", "cv.file", "logger.mlflow.store")
+
+
+def main(argv: Sequence[str]) -> int:
+    from octgraph.cli.arguments import run
+
+    return run("train", argv, _train, text_keys=PATHS, sweep=_sweep)
+
+
+def _train(config: "DictConfig") -> int:
+    from octgraph.experiment.training import train
+
+    log, handler = logging.getLogger("octgraph.experiment"), logging.StreamHandler()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        run = train(config)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+    tables = f"\n{run.tables}\n" if run.tables else ""
+    usable = ", which works as model=" if config.final else ""
+    print(f"{tables}\nThe run is in {run.folder}{usable}")
+    return 1 if run.failed else 0
+
+
+def _sweep(config: "DictConfig", fixed: Collection[str], launch: "Launch") -> int:
+    from octgraph.cli.main import print_error
+    from octgraph.errors import InputError
+    from octgraph.experiment.compare import compare
+    from octgraph.experiment.sweep import sweep
+
+    result = sweep(config, fixed, launch)
+    if tested := [Path(job.folder) for job in result.jobs if job.tested]:
+        try:
+            print(f"\n{compare(tested, result.folder / 'comparison')}")
+        except InputError as error:  # The runs are good all the same, as in a sweep over folds.
+            print(f"\nThe runs were not compared: {error}")
+    if any(not job.failure for job in result.jobs):
+        print(f"\nThe runs are in {result.folder}")
+    sys.stdout.flush()
+    faults = [f"The launcher stopped: {result.stopped}"] if result.stopped else []
+    for job in result.jobs:
+        if job.failure:
+            faults.append(f"The job {job.name} failed:\n{textwrap.indent(job.failure, '  ')}")
+        elif job.failed_scans:
+            faults.append(f"The job {job.name} failed on some scans. See {job.folder}/scans.csv")
+    for fault in faults:
+        print_error(fault)
+    return 1 if faults else 0

@@ -1,0 +1,217 @@
+"""The Lightning loops. They know a model by its `loss` and its call, and nothing of the task."""
+
+import logging
+import math
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from octgraph.errors import SettingError
+from octgraph.experiment.batches import Example
+from octgraph.experiment.checkpoint import load_checkpoint, save_checkpoint
+from octgraph.experiment.data import ScanBatch, ScanData
+from octgraph.experiment.dataset import Case
+from octgraph.models.saved import copy_of_weights
+from octgraph.scan import Scan
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """A model of any task that is fitted by gradient descent, such as a `LearnedLayerModel`."""
+
+    def examples(self, scan: Scan, labels: Tensor, /) -> tuple[Tensor, Tensor]: ...
+
+    def loss(self, images: Tensor, labels: Tensor, /) -> Tensor: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Descent:
+    """How to fit. Every `check_every` steps the loop validates, reports and saves its state."""
+
+    steps: int
+    check_every: int
+    optimizer: Callable[[Iterator[nn.Parameter]], Optimizer]
+    schedule: Callable[[Optimizer], LRScheduler] | None
+    trainer: Mapping[str, Any]
+
+
+Report = Callable[[int, Mapping[str, float]], None]
+"""Told the number of steps done, and the losses and the learning rate then."""
+
+
+def fit(
+    model: nn.Module, data: ScanData, descent: Descent, checkpoint: Path, report: Report
+) -> None:
+    """Fit `model` in place, from `checkpoint` if that exists.
+
+    It ends with the weights of least validation loss, or the last ones if nothing validates.
+    """
+    fitting = _Fitting(model, data, descent, checkpoint, report)
+    data.steps = range(fitting.done, descent.steps)
+    if data.steps:
+        with _undisturbed():
+            _trainer(
+                descent.trainer,
+                max_epochs=1,
+                val_check_interval=min(descent.check_every, len(data.steps)),
+                limit_val_batches=1.0 if data.validation else 0,
+                num_sanity_val_steps=0,
+            ).fit(fitting.train(), datamodule=data)
+    if fitting.best_weights:
+        model.load_state_dict(fitting.best_weights)
+    model.eval()
+
+
+def predict(
+    model: nn.Module, data: ScanData, each: Callable[[Case, Scan], object], accelerator: str
+) -> None:
+    """Call `each` with every test scan, while it and `model` are on the accelerator.
+
+    It runs at full precision, whatever the fit did, so that a test sees what `infer` will.
+    """
+    with _undisturbed():
+        trainer = _trainer({"accelerator": accelerator}, inference_mode=False)
+        trainer.test(_Testing(model, each).eval(), datamodule=data, verbose=False)
+
+
+class _Fitting(LightningModule):
+    def __init__(
+        self, model: nn.Module, data: ScanData, descent: Descent, checkpoint: Path, report: Report
+    ) -> None:
+        super().__init__()
+        assert isinstance(model, Learner)
+        self.model, self.loss = model, model.loss
+        self.data, self.descent, self.checkpoint, self.report = data, descent, checkpoint, report
+        self.resumed = load_checkpoint(checkpoint) if checkpoint.exists() else {}
+        if self.resumed:
+            model.load_state_dict(self.resumed["weights"])
+        self.done: int = self.resumed.get("done", 0)
+        self.best_loss: float = self.resumed.get("best_loss", math.inf)
+        self.best_weights: dict[str, Tensor] = self.resumed.get("best_weights", {})
+        self.losses: list[Tensor] = []
+        self.validation_losses: list[Tensor] = []
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = self.descent.optimizer(self.model.parameters())
+        schedule = self.descent.schedule(optimizer) if self.descent.schedule else None
+        for _ in range(self.done):
+            if schedule:  # Replayed, because a schedule's state may hold functions.
+                schedule.step()
+        if self.resumed:
+            optimizer.load_state_dict(self.resumed["optimizer"])
+        if schedule is None:
+            return optimizer
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def training_step(self, batch: Example) -> Tensor:
+        # Dropout then draws the same after a resumption.
+        seed = int(np.random.SeedSequence([self.data.seed, self.done, 1]).generate_state(1)[0])
+        (torch.cuda if self.on_gpu else torch.default_generator).manual_seed(seed)
+        loss = self.loss(batch["image"], batch["label"])
+        self.losses.append(loss.detach())
+        return loss
+
+    def on_train_batch_end(self, outputs: object, batch: object, batch_idx: int) -> None:
+        self.done += 1
+        # Asking to stop makes Lightning validate once more.
+        self.trainer.should_stop = self.done == self.descent.steps
+        due = self.trainer.should_stop or self.done % self.descent.check_every == 0
+        if due and not self.data.validation:
+            self._check({})
+
+    def validation_step(self, batch: Example) -> None:
+        loss = self.loss(batch["image"], batch["label"])
+        self.validation_losses.append(loss.expand(len(batch["image"])))
+
+    def on_validation_end(self) -> None:
+        loss = float(torch.cat(self.validation_losses).float().mean())
+        self.validation_losses.clear()
+        if loss < self.best_loss:
+            self.best_loss, self.best_weights = loss, copy_of_weights(self.model)
+        self._check({"validation_loss": loss})
+
+    def _check(self, validation: Mapping[str, float]) -> None:
+        loss = float(torch.stack(self.losses).float().mean())
+        self.losses.clear()
+        if not math.isfinite(loss):
+            raise SettingError(
+                f"The loss became {loss} before step {self.done}. Lower optimizer.lr, and check "
+                "that the model's loss leaves out the labels that are NaN."
+            )
+        (optimizer,) = self.trainer.optimizers
+        state = {
+            "done": self.done,
+            "weights": self.model.state_dict(),
+            "optimizer": optimizer.state_dict(),
+            "best_loss": self.best_loss,
+            "best_weights": self.best_weights,
+        }
+        save_checkpoint(self.checkpoint, state)
+        self.report(self.done, {"loss": loss, **validation, "lr": optimizer.param_groups[0]["lr"]})
+
+
+class _Testing(LightningModule):
+    def __init__(self, model: nn.Module, each: Callable[[Case, Scan], object]) -> None:
+        super().__init__()
+        self.model, self.each = model, each
+
+    def test_step(self, batch: ScanBatch) -> None:
+        for case, scan in batch:
+            self.each(case, scan)
+
+
+def _trainer(chosen: Mapping[str, Any], **fixed: Any) -> Trainer:
+    fixed |= {
+        "devices": 1,
+        "accumulate_grad_batches": 1,
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        # Under Slurm, Lightning would take a sweep's job for one rank of a larger one.
+        "plugins": [LightningEnvironment()],
+    }
+    if taken := sorted(chosen.keys() & {*fixed, "max_steps", "max_time", "limit_train_batches"}):
+        raise SettingError(f"trainer.{taken[0]} is set by octgraph. See the settings under fit.")
+    repeatable = {"deterministic": "warn"} if torch.cuda.is_available() else {}
+    try:
+        return Trainer(**{**repeatable, **chosen, **fixed})
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise SettingError(f"The trainer's settings cannot work: {error}") from error
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Keep Lightning from chatting, and from ending the process when it is interrupted."""
+    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            warnings.filterwarnings("ignore", r".*`lr_scheduler\.step\(\)` before")
+            yield
+    except SystemExit as stop:
+        raise KeyboardInterrupt from stop
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_interrupt)

@@ -1,0 +1,200 @@
+"""A model together with the way to fit it, as the settings of conf/train.yaml describe them."""
+
+import copy
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from hydra.utils import get_object
+from lightning.fabric.utilities.seed import seed_everything
+from omegaconf import DictConfig, OmegaConf, open_dict
+from torch import nn
+
+from octgraph.config import build
+from octgraph.errors import InputError, SettingError
+from octgraph.experiment import loop
+from octgraph.experiment.cache import Cache, code_digest
+from octgraph.experiment.data import Preparation, ScanData
+from octgraph.experiment.dataset import Case
+from octgraph.experiment.simulated import PoolEye
+from octgraph.experiment.task import Task
+from octgraph.experiment.wording import some
+from octgraph.experiment.writer import RunWriter
+from octgraph.models import saved
+
+_LEAST = {
+    "seed": 0,
+    "fit.steps": 1,
+    "fit.batch_size": 1,
+    "fit.check_every": 1,
+    "data.workers": 0,
+    "data.simulated.eyes": 0,
+}
+
+
+class Method:
+    """Builds, fits and tests one model. Faulty settings are refused when it is made."""
+
+    def __init__(self, config: DictConfig, task: Task) -> None:
+        self.config, self.task = copy.deepcopy(config), task
+        for key, least in _LEAST.items():
+            check_count(config, key, least)
+        if not 0 <= config.data.simulated.share <= 1:
+            raise SettingError("data.simulated.share must lie from 0 to 1.")
+        self.start = _take_start(self.config)
+        self.cache = Cache(Path(config.data.cache).expanduser())
+        model = self.build()
+        self.learns = isinstance(model, loop.Learner)
+        self.seen = saved.seen_images(model)
+        if self.learns:
+            self.augmentations = [build(node) for node in config.augment.values() if node]
+            self.descent = loop.Descent(
+                steps=config.fit.steps,
+                check_every=config.fit.check_every,
+                optimizer=build(config.optimizer),
+                schedule=build(config.schedule) if config.schedule else None,
+                trainer=plain(config.trainer),
+            )
+            self.pool = self._pool()
+            try:
+                optimizer = self.descent.optimizer(model.parameters())
+                if self.descent.schedule:
+                    self.descent.schedule(optimizer)
+            except (TypeError, ValueError) as error:
+                raise SettingError(f"The optimizer or its schedule cannot work: {error}") from error
+
+    @property
+    def start_digest(self) -> str | None:
+        """Of the weights that each fit starts from."""
+        return self.start and hashlib.sha256((self.start / saved.WEIGHTS).read_bytes()).hexdigest()
+
+    def build(self, seed: int | None = None) -> nn.Module:
+        """The model before any fit."""
+        seed_everything(self._seed(0) if seed is None else seed, verbose=False)
+        model = build(self.config.model)
+        if not isinstance(model, nn.Module):
+            raise SettingError(f"model must be an nn.Module, but it is a {type(model).__name__}.")
+        if self.start:
+            saved.load_weights(model, self.start)
+        return model.eval()
+
+    def refuse_leak(self, tested: Sequence[Case]) -> None:
+        if leaked := {case.subject for case in tested if not self.seen.isdisjoint(case.bscans)}:
+            raise InputError(
+                f"The weights that the fit starts from have seen images of {some(leaked)}, so a "
+                "test on them would flatter the model. Start from scratch, test other subjects, "
+                "or fit without a test (cv.folds=0)."
+            )
+
+    def fit(
+        self,
+        train: Sequence[Case],
+        validation: Sequence[Case],
+        *,
+        number: int,
+        checkpoint: Path,
+        report: loop.Report,
+    ) -> nn.Module:
+        """A fitted model. `number` tells one fit of a run from another, and so picks its seed."""
+        seed = self._seed(number)
+        model = self.build(seed)
+        if isinstance(model, loop.Learner):
+            data = ScanData(
+                train=train,
+                validation=validation,
+                simulated=self.pool,
+                share=self.config.data.simulated.share,
+                preparation=Preparation(model.examples, self._recipe(model), self.cache),
+                augmentations=self.augmentations,
+                batch_size=self.config.fit.batch_size,
+                seed=seed,
+                workers=self.config.data.workers,
+            )
+            loop.fit(model, data, self.descent, checkpoint, report)
+        return model
+
+    def test(
+        self, model: nn.Module, cases: Sequence[Case], writer: RunWriter, fold: int | None = None
+    ) -> None:
+        """Record the model's result on each of `cases` that has none yet."""
+
+        def record(case: Case, scan: Any) -> None:
+            torch.default_generator.manual_seed(self.config.seed)
+            writer.predict(lambda _: model([scan]), case, fold=fold)
+
+        if waiting := [case for case in cases if not writer.has(case)]:
+            data = ScanData(test=waiting, workers=self.config.data.workers)
+            loop.predict(model, data, record, self.config.trainer.accelerator)
+
+    def save(self, model: nn.Module, folder: Path, seen: Sequence[Case]) -> None:
+        images = [bscan for case in seen for bscan in case.bscans]
+        saved.save_model(model, plain(self.config.model), folder, seen=images)
+
+    def _seed(self, number: int) -> int:
+        return int(np.random.SeedSequence([self.config.seed, number]).generate_state(1)[0])
+
+    def _pool(self) -> list[PoolEye]:
+        simulated = self.config.data.simulated
+        if not simulated.eyes:
+            return []
+        simulate, recipe = build(simulated.eye), recipe_of(simulated.eye)
+        return [PoolEye(simulate, recipe, n, self.task, self.cache) for n in range(simulated.eyes)]
+
+    def _recipe(self, model: loop.Learner) -> object:
+        if (settings := getattr(model, "example_settings", None)) is None:
+            return recipe_of(self.config.model)
+        examples = type(model).examples
+        return examples.__qualname__, repr(settings), code_digest(examples.__module__)
+
+
+def plain(node: DictConfig) -> dict[str, Any]:
+    """Settings as plain containers, with their interpolations resolved."""
+    container = OmegaConf.to_container(node, resolve=True)
+    assert isinstance(container, dict)
+    return {str(key): value for key, value in container.items()}
+
+
+def recipe_of(node: DictConfig) -> object:
+    """All that a built object depends on: its settings, and the code that they name."""
+    settings = plain(node)
+    return settings, code_digest(*(get_object(name).__module__ for name in _targets(settings)))
+
+
+def check_count(config: DictConfig, key: str, least: int) -> None:
+    value = OmegaConf.select(config, key)
+    if type(value) is not int or value < least:
+        raise SettingError(f"{key} must be a whole number, {least} or more, not {value}.")
+
+
+def _targets(node: object) -> Iterator[str]:
+    if isinstance(node, dict) and "_target_" in node:
+        yield node["_target_"]
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _targets(child)
+
+
+def _take_start(config: DictConfig) -> Path | None:
+    """The folder of weights to start from. `config.model` is left describing an unfitted model."""
+    start = config.start
+    if config.model.get("_target_") == f"{saved.__name__}.load_model":
+        folder = Path(config.model.folder)
+        with open_dict(config):
+            config.model = saved.trusted_config(folder, config.trust)
+        start = start or folder
+    shipped = None
+    named = config.model.get("weights")
+    if isinstance(named, str) and saved.is_saved(folder := saved.weights_folder(named)):
+        config.model.weights = None
+        if folder.parent == saved.SHIPPED:
+            shipped = folder
+        else:
+            start = start or folder
+    if start == "shipped":
+        if shipped is None:
+            raise SettingError("start=shipped, but no weights ship for this model.")
+        return shipped
+    return saved.weights_folder(start) if start else None

@@ -1,0 +1,102 @@
+"""Who may write into a run's folder: one process, and only to go on with the same experiment."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from octgraph.errors import InputError, SettingError
+from octgraph.experiment.run import is_finished
+from octgraph.experiment.wording import some
+from octgraph.experiment.writer import check_output
+from octgraph.io.atomic import write_atomically
+
+IDENTITY = "experiment.json"
+WORK = "unfinished"
+"""A folder of checkpoints and trial runs, which goes when the run is finished."""
+
+_NO_BEARING = (
+    "output",
+    "inputs",
+    "trust",
+    "logger",
+    "pictures",
+    "cv.file",
+    "data.manifest",
+    "data.cache",
+    "data.workers",
+)
+
+
+def identity(settings: Mapping[str, Any], **digests: object) -> dict[str, Any]:
+    """All that decides a run's result, by dotted name."""
+    kept = {
+        key: value
+        for key, value in flattened(settings)
+        if not any(f"{key}.".startswith(f"{name}.") for name in _NO_BEARING)
+    }
+    return dict(json.loads(json.dumps(kept | digests, default=str)))
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def differences(folder: Path, wanted: Mapping[str, Any]) -> list[str]:
+    """The names in which the experiment in `folder` is not the wanted one."""
+    path = folder / IDENTITY
+    try:
+        found = dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{path} does not describe an experiment: {error}.") from error
+    return [key for key in {**wanted, **found} if wanted.get(key) != found.get(key)]
+
+
+def free_folder(stem: Path, wanted: Mapping[str, Any] | None = None) -> Path:
+    """`stem`, `stem_2` and so on: the first that is new, or holds `wanted` unfinished."""
+    folders = (stem.with_name(f"{stem.name}_{n}") if n > 1 else stem for n in count(1))
+    return next(
+        folder
+        for folder in folders
+        if not folder.exists()
+        or (wanted and not is_finished(folder) and not differences(folder, wanted))
+    )
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that holds anything but an unfinished run."""
+    check_output(folder)
+    if folder.exists() and not (folder / IDENTITY).exists():
+        others = [path.name for path in folder.iterdir() if path.name != WORK]
+        if others := [name for name in others if not name.startswith(".")]:
+            raise SettingError(f"{folder} already holds {some(others, 3)}. Give another output=.")
+
+
+@contextmanager
+def claimed(folder: Path, wanted: Mapping[str, Any]) -> Iterator[bool]:
+    """Hold `folder` for the experiment `wanted`. Yields whether it has begun there before."""
+    check_folder(folder)
+    (folder / WORK).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / WORK / "lock", blocking=False).acquire()
+    except Timeout:
+        raise SettingError(f"Another process is training in {folder}.") from None
+    with lock:
+        work = (*folder.rglob("*.safetensors"), *folder.rglob("outcome.json"))
+        if work and (changed := differences(folder, wanted)):
+            raise SettingError(
+                f"{folder} holds an unfinished run that differs in {some(changed)}. "
+                "Resume it as it was, give another output=, or delete it."
+            )
+        write_atomically(folder / IDENTITY, json.dumps(wanted, indent=1))
+        yield bool(work)
+    shutil.rmtree(folder / WORK)

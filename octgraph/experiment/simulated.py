@@ -1,0 +1,71 @@
+"""Simulated eyes for experiments: a pool to learn from, and a data set where there is no other."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from octgraph.experiment.cache import Cache
+from octgraph.experiment.task import Task
+from octgraph.io.tables import write_table
+from octgraph.scan import Geometry, Scan
+
+Simulator: TypeAlias = Callable[[int], tuple[Scan, Mapping[str, NDArray[Any]]]]
+"""From a seed to a scan and its true labels, as `octgraph.simulate.simulate_eye`."""
+
+FIRST_POOL_SEED = 1_000_000
+"""Far from the small seeds that people test on."""
+
+
+@dataclass(frozen=True)
+class PoolEye:
+    """A simulated eye to learn from. `recipe` must say all that `simulate` depends on."""
+
+    simulate: Simulator
+    recipe: object
+    number: int
+    task: Task
+    cache: Cache
+
+    @property
+    def key(self) -> object:
+        return ("simulated eye", self.recipe, self.task.name, self.number)
+
+    def read(self) -> tuple[Scan, Tensor]:
+        """The scan and its labels. They are cached, as every model needs the same ones."""
+        stored = safetensors.torch.load_file(self.cache.file(self.key, self._simulate))
+        geometry = Geometry(**json.loads(bytes(stored["geometry"].tolist())))
+        return Scan(stored["volume"], geometry), stored["labels"]
+
+    def _simulate(self) -> dict[str, Tensor]:
+        scan, truth = self.simulate(FIRST_POOL_SEED + self.number)
+        geometry = json.dumps(asdict(scan.geometry), default=float).encode()
+        return {
+            "volume": scan.volume,
+            "labels": torch.from_numpy(self.task.stack(truth)),
+            "geometry": torch.tensor(list(geometry), dtype=torch.uint8),
+        }
+
+
+def write_simulated_dataset(folder: Path, simulate: Simulator, subjects: int, task: Task) -> Path:
+    """Write one simulated scan for each subject, with its true labels, and return the manifest."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for seed in range(subjects):
+        scan, truth = simulate(seed)
+        name = f"simulated_{seed}"
+        files = {"scan": f"{name}.npy", task.column: f"{name}_{task.column}.npz"}
+        np.save(folder / files["scan"], scan.volume.numpy())
+        labels: dict[str, Any] = dict(truth)
+        np.savez(folder / files[task.column], **labels)
+        facts = {fact: value for fact, value in asdict(scan.geometry).items() if fact != "sources"}
+        rows.append({"subject": name, **files, **facts})
+    write_table(folder / "manifest.csv", rows)
+    return folder / "manifest.csv"

@@ -1,0 +1,118 @@
+"""`--multirun`: a run for each combination of settings, under any of Hydra's launchers."""
+
+import hashlib
+import json
+import re
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from octgraph.config import name_model, quote
+from octgraph.errors import OctgraphError, SettingError
+from octgraph.experiment.resume import free_folder
+from octgraph.experiment.run import UNFINISHED, is_finished
+from octgraph.io.atomic import write_atomically
+
+Launch: TypeAlias = Callable[[Callable[[DictConfig], None], Sequence[str]], None]
+"""Runs a job for each combination, under some more overrides."""
+
+STATUS = "status.json"
+LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Job:
+    """What became of one combination. `failure` is empty if its run is finished."""
+
+    name: str
+    folder: str
+    failure: str = ""
+    tested: bool = False
+    failed_scans: int = 0
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The jobs that began. `stopped` says why the launcher gave up, if it did."""
+
+    folder: Path
+    jobs: Sequence[Job]
+    stopped: str = ""
+
+
+def sweep(config: DictConfig, fixed: Collection[str], launch: Launch) -> Sweep:
+    """Run every job, whichever fail. `config` is the first job's; all share the `fixed` keys."""
+    folder = Path(config.output) if config.output else free_folder(Path("runs/sweep"))
+    if is_finished(folder) or (folder / UNFINISHED).exists():
+        raise SettingError(f"{folder} holds a single run. Give another output=.")
+    records = folder / ".hydra" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+    # Hydra reads its folder as an interpolation once more, in each job.
+    if "${" in str(records.absolute()):
+        raise SettingError(f"A sweep's folder cannot have ${{ in its path: {folder}")
+    stopped = ""
+    try:
+        runner = _Runner(folder, frozenset(fixed))
+        launch(runner, [f"hydra.sweep.dir={quote(records.absolute())}"])
+    except Exception as error:  # A job that is killed takes the launcher with it.
+        stopped = _reason(error)
+    statuses = sorted(records.glob(f"*/{STATUS}"), key=lambda path: path.parent.name.zfill(9))
+    return Sweep(folder, [Job(**json.loads(path.read_bytes())) for path in statuses], stopped)
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """One job, in whatever process the launcher picks. It reports through a file."""
+
+    folder: Path
+    fixed: frozenset[str]
+
+    def __call__(self, config: DictConfig) -> None:
+        hydra = HydraConfig.get()
+        swept = [text for text in hydra.overrides.task if text.partition("=")[0] not in self.fixed]
+        name, records = " ".join(swept) or "run", Path(hydra.runtime.output_dir)
+        folder = self.folder / folder_name(swept)
+
+        def report(job: Job) -> None:
+            write_atomically(records / STATUS, json.dumps(asdict(job)))
+
+        report(Job(name, str(folder), "It was stopped, or is still running."))
+        name_model(config, hydra.runtime.choices)
+        began = time.monotonic()
+        try:
+            from octgraph.experiment.training import train
+
+            run = train(config, folder=folder, may_be_finished=True)
+        except Exception as error:
+            failure = _reason(error)
+            if not isinstance(error, OctgraphError):
+                write_atomically(records / "traceback.txt", traceback.format_exc())
+                failure += f"\nSee {records / 'traceback.txt'}"
+            report(Job(name, str(folder), failure))
+            print(f"{name}: failed", flush=True)
+        else:
+            report(Job(name, str(folder), "", bool(run.tested), run.failed))
+            print(f"{name}: finished in {time.monotonic() - began:.0f} s", flush=True)
+
+
+def folder_name(overrides: Sequence[str]) -> str:
+    """A name that no other combination has, even where letter case does not count.
+
+    >>> folder_name(["model=graph", "+seed=1"]), folder_name(["start='runs/a'"])
+    ('model=graph_seed=1', 'start=runs_a_1d6a25')
+    """
+    text = "_".join(override.lstrip("+") for override in overrides) or "run"
+    name = re.sub(r"[^\w=.-]+", "_", text.replace("'", "")).strip("._")[-LONGEST_NAME:].lstrip(".")
+    if name == text.lower():
+        return name
+    return f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, OctgraphError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,272 @@
+"""`octgraph train`: fit and test a model in each fold, and then fit it on everything."""
+
+import copy
+import logging
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import DictConfig
+from torch import nn
+
+from octgraph.config import build
+from octgraph.errors import SettingError
+from octgraph.experiment import resume, tuning
+from octgraph.experiment.cache import digest
+from octgraph.experiment.dataset import Case, check_dataset
+from octgraph.experiment.folds import CrossValidation, numbers, sides, subjects_of, write_folds
+from octgraph.experiment.method import Method, check_count, plain
+from octgraph.experiment.run import is_finished, read_run
+from octgraph.experiment.scores import COVERAGE, MEAN, OVERALL, by_subject, score_runs
+from octgraph.experiment.simulated import write_simulated_dataset
+from octgraph.experiment.task import Task, configured_task
+from octgraph.experiment.tracking import Tracker, tracking
+from octgraph.experiment.wording import counted, some
+from octgraph.experiment.worst import draw_worst
+from octgraph.experiment.writer import RunWriter
+from octgraph.io.atomic import write_atomically
+from octgraph.io.facts import FACTS
+from octgraph.io.tables import write_table
+
+log = logging.getLogger(__name__)
+
+STEPS, DEMO_STEPS = 3000, 60
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A finished run: its tables for the terminal, and how many scans it tested and failed on."""
+
+    folder: Path
+    tables: str
+    tested: int
+    failed: int
+
+
+def train(
+    config: DictConfig, *, folder: Path | None = None, may_be_finished: bool = False
+) -> Trained:
+    """Run the experiment that `config` describes (see conf/train.yaml), or resume it.
+
+    `folder` takes the place of `output`. A finished run there is refused, unless it
+    `may_be_finished` and is this very experiment.
+    """
+    config = copy.deepcopy(config)
+    folder = folder or (Path(config.output) if config.output else None)
+    if folder and not may_be_finished:
+        resume.check_folder(folder)
+    if config.fit.steps is None:
+        config.fit.steps = STEPS if _manifest(config) or config.data.simulated.eyes else DEMO_STEPS
+    task, cv = configured_task(plain(config)), _cross_validation(config)
+    candidates = tuning.candidates(config, task)
+    with _cases(config, task, cv) as cases:
+        experiment = _Experiment(config, cases, cv, candidates)
+        folder = folder or resume.free_folder(Path("runs/train"), experiment.identity)
+        done = is_finished(folder) and not resume.differences(folder, experiment.identity)
+        tables = "" if done else experiment.run(folder)
+    outcomes = read_run(folder).outcomes
+    return Trained(folder, tables, len(outcomes), sum(o.failure is not None for o in outcomes))
+
+
+class _Experiment:
+    def __init__(
+        self,
+        config: DictConfig,
+        cases: Sequence[Case],
+        cv: CrossValidation,
+        candidates: Sequence[tuning.Candidate],
+    ) -> None:
+        self.config, self.cases, self.cv, self.candidates = config, cases, cv, candidates
+        self.method = candidates[0].method
+        self.settings = plain(self.method.config)
+        self.fits = self.method.learns or len(candidates) > 1
+        self.folds = cv.assign(cases)
+        self.tested = [case for case in cases if self.folds[case.subject] is not None]
+        self.trials: list[dict[str, Any]] = []
+        self._check()
+        self.identity = resume.identity(
+            self.settings,
+            scans=digest([(case.key, case.fingerprint) for case in cases]),
+            folds=digest(self.folds),
+            start=self.method.start_digest,
+            augment=list(self.settings["augment"]),
+        )
+
+    def _check(self) -> None:
+        if not self.tested and not self.config.final:
+            raise SettingError("cv.folds=0 and final=false leave nothing to do.")
+        if not self.cases and (len(self.candidates) > 1 or self.cv.validation):
+            raise SettingError("cv.tune and cv.validation need a manifest.")
+        for candidate in self.candidates:
+            candidate.method.refuse_leak(self.cases if len(self.candidates) > 1 else self.tested)
+        for fold in numbers(self.folds):
+            train, _ = sides(self.cases, self.folds, fold)
+            if self.fits and not train and not (self.method.learns and self.method.pool):
+                raise SettingError(f"Fold {fold} tests every subject, so none is left to fit on.")
+            if self.method.learns:
+                self.cv.set_aside(train, fold)
+
+    def run(self, folder: Path) -> str:
+        name = str(self.config.model_name)
+        writer = RunWriter(folder, self.method.task, name, self.settings, trained=self.fits)
+        makers = [build(node) for node in self.config.logger.values() if node]
+        with resume.claimed(folder, self.identity) as resumed:
+            log.info("%s %s: %s", "Resuming" if resumed else "Starting", folder, self._outline())
+            writer.begin()
+            write_atomically(folder / "config.yaml", yaml.safe_dump(self.settings, sort_keys=False))
+            write_folds(folder / "folds.csv", self.folds)
+            loggers = [make(save_dir=folder / "logs") for make in makers]
+            with tracking(loggers, self.settings) as tracker:
+                rows = [self._run_fold(fold, writer, tracker) for fold in numbers(self.folds)]
+                if self.config.final:
+                    self._fit("final", 0, self.cases, folder, folder, tracker)
+                if self.tested:
+                    write_table(folder / "fold_metrics.csv", rows)
+                    tracker.metrics("test", _metrics(writer, self.tested))
+                    run = writer.so_far(self.tested)
+                    for path in draw_worst(run, self.tested, self.config.pictures):
+                        tracker.picture(path)
+                return writer.finish(self.tested)
+
+    def _outline(self) -> str:
+        subjects, folds = len(subjects_of(self.cases)), len(numbers(self.folds))
+        parts = [f"{counted(len(self.cases), 'scan')} of {counted(subjects, 'subject')}"]
+        if self.method.learns and self.method.pool:
+            parts.append(counted(len(self.method.pool), "simulated eye"))
+        parts.append(counted(folds, "fold") if folds else "no test")
+        if self.method.learns:
+            parts.append(f"{self.config.fit.steps} steps from {self.method.start or 'scratch'}")
+        return ", ".join(parts[not self.cases :])
+
+    def _run_fold(self, fold: int, writer: RunWriter, tracker: Tracker) -> dict[str, float]:
+        name = f"fold_{fold}"
+        train, test = sides(self.cases, self.folds, fold)
+        if self.fits:
+            model = self._fit(name, fold + 1, train, writer.folder, writer.folder / name, tracker)
+        else:
+            model = self.method.build()
+        self.method.test(model, test, writer, fold)
+        for outcome in writer.so_far(test).outcomes:
+            if outcome.failure is not None:
+                log.warning("%s: %s failed: %s", name, outcome.name, outcome.failure)
+        metrics = _metrics(writer, test)
+        tracker.metrics(name, metrics)
+        main, subjects = self.method.task.metrics[0].name, len(subjects_of(test))
+        log.info("%s: %s %.2f on %s", name, main, metrics[main], counted(subjects, "test subject"))
+        return {"fold": fold, "subjects": subjects, **metrics}
+
+    def _fit(
+        self,
+        name: str,
+        number: int,
+        cases: Sequence[Case],
+        run: Path,
+        destination: Path,
+        tracker: Tracker,
+    ) -> nn.Module:
+        """Fit on `cases` and save. A fit that has finished before only reads its checkpoint."""
+        method = self._choose(name, cases, run)
+        progress = _Progress(name, method.config.fit.steps, tracker)
+        train, validation = self.cv.set_aside(cases, number) if method.learns else (cases, [])
+        checkpoint = run / resume.WORK / f"{name}.safetensors"
+        model = method.fit(train, validation, number=number, checkpoint=checkpoint, report=progress)
+        method.save(model, destination, seen=cases if self.fits else [])
+        return model
+
+    def _choose(self, name: str, cases: Sequence[Case], run: Path) -> Method:
+        if len(self.candidates) == 1:
+            return self.method
+        trials = [
+            tuning.try_out(
+                candidate,
+                cases,
+                self.cv,
+                inner_folds=self.config.cv.inner_folds,
+                folder=run / resume.WORK / f"candidate_{index}",
+                name=name,
+            )
+            for index, candidate in enumerate(self.candidates)
+        ]
+        chosen = tuning.best(trials)
+        main = self.method.task.metrics[0].name
+        for trial in trials:
+            scores = {main: trial.error, COVERAGE: trial.coverage, "chosen": trial is chosen}
+            self.trials.append({"fit": name, **trial.candidate.settings, **scores})
+        write_table(run / "tuning.csv", self.trials)
+        settings = chosen.candidate.settings.items()
+        log.info("%s: chose %s", name, " ".join(f"{key}={value}" for key, value in settings))
+        return chosen.candidate.method
+
+
+class _Progress:
+    """Tracks every check of a fit, and prints about ten of them."""
+
+    def __init__(self, name: str, steps: int, tracker: Tracker) -> None:
+        self.name, self.steps, self.tracker = name, steps, tracker
+        self.began, self.tenths = time.monotonic(), 0
+
+    def __call__(self, step: int, values: Mapping[str, float]) -> None:
+        self.tracker.metrics(self.name, values, step)
+        if (tenths := 10 * step // self.steps) > self.tenths:
+            self.tenths = tenths
+            losses = ", ".join(f"{k} {v:.4g}" for k, v in values.items() if k.endswith("loss"))
+            seconds = time.monotonic() - self.began
+            log.info("%s: step %d of %d, %s, %.0f s", self.name, step, self.steps, losses, seconds)
+
+
+def _metrics(writer: RunWriter, cases: Sequence[Case]) -> dict[str, float]:
+    """Each of the task's metrics over all surfaces or layers, as a mean of subjects."""
+    scores = score_runs({"run": writer.so_far(cases)})
+    means = by_subject(scores).mean(axis="columns")
+    points = scores[scores["metric"] == COVERAGE]
+    names = [metric.name for metric in writer.task.metrics]
+    overall = means.reindex([("run", MEAN, name, OVERALL) for name in names])
+    covered = float(points["total"].sum() / points["weight"].sum())
+    return {**dict(zip(names, overall.tolist(), strict=True)), COVERAGE: covered}
+
+
+def _cross_validation(config: DictConfig) -> CrossValidation:
+    least = {"folds": 0, "validation": 0, "seed": 0, "inner_folds": 2, "leave_out": 1}
+    for name in least:
+        if name != "leave_out" or config.cv.leave_out is not None:
+            check_count(config, f"cv.{name}", least[name])
+    check_count(config, "pictures", 0)
+    settings = {k: v for k, v in plain(config.cv).items() if k not in ("tune", "inner_folds")}
+    try:
+        return CrossValidation(**settings)
+    except TypeError as error:
+        raise SettingError(f"cv has a setting too many: {error}.") from error
+
+
+def _manifest(config: DictConfig) -> Path | None:
+    if len(config.inputs) > 1:
+        raise SettingError(f"train takes one manifest, but got {', '.join(config.inputs)}.")
+    if not (given := config.inputs[0] if config.inputs else config.data.manifest):
+        return None
+    path = Path(given).expanduser()
+    return path / "manifest.csv" if path.is_dir() else path
+
+
+@contextmanager
+def _cases(config: DictConfig, task: Task, cv: CrossValidation) -> Iterator[list[Case]]:
+    """The checked scans, in an order that the manifest's rows have no say in."""
+    manifest = _manifest(config)
+    if manifest is None and config.data.simulated.eyes and not cv.tests:
+        yield []
+        return
+    with tempfile.TemporaryDirectory(prefix="octgraph-") as scratch:
+        if manifest is None:
+            log.info("No manifest was given, so the scans and all figures are simulated.")
+            check_count(config, "data.stand_in.subjects", 1)
+            eye, subjects = build(config.data.stand_in.eye), config.data.stand_in.subjects
+            manifest = write_simulated_dataset(Path(scratch), eye, subjects, task)
+        select, facts = plain(config.select), plain(config.scan)
+        if unknown := facts.keys() - set(FACTS):
+            raise SettingError(f"train takes {some(unknown)} from the manifest, not from scan.")
+        cases = check_dataset(manifest, task, select=select, facts=facts, need_subjects=True)
+        yield sorted(cases, key=lambda case: case.key)

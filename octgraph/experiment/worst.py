@@ -1,0 +1,60 @@
+"""Pictures of the scans on which a run did worst."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from octgraph.experiment.dataset import Case
+from octgraph.experiment.run import Run
+from octgraph.experiment.scores import scan_values, score_runs
+from octgraph.experiment.task import Labels, LayerTask, mean_of_graders
+from octgraph.scan import Scan
+
+
+def draw_worst(run: Run, cases: Sequence[Case], count: int) -> list[Path]:
+    """Draw the `count` scans of largest error into `worst/`, those with no prediction first.
+
+    `cases` are those of the run's outcomes, in their order.
+    """
+    if not count:
+        return []
+    metric = run.task.metrics[0].name
+    errors = scan_values(score_runs({"run": run}), [metric])[metric].groupby("scan").mean()
+    errors = errors.reindex(range(len(cases))).sort_values(ascending=False, na_position="first")
+    (run.folder / "worst").mkdir(exist_ok=True)
+    paths = []
+    for rank, (index, error) in enumerate(zip(errors.index[:count], errors, strict=False), 1):
+        case, outcome = cases[index], run.outcomes[index]
+        reference, prediction = mean_of_graders(run.references(outcome)), run.prediction(outcome)
+        if prediction is None:
+            prediction = np.full_like(reference, np.nan)
+        figure = Figure(figsize=(9, 4.5))
+        axes = figure.add_axes((0, 0, 1, 0.88))
+        legend = PAINTERS[run.task.name](axes, case.read_scan(), prediction, reference)
+        score = "no prediction" if np.isnan(error) else f"{metric} {error:.2f}"
+        axes.set_title(f"{case.name}: {score}\n{legend}", fontsize=10, parse_math=False)
+        axes.set_axis_off()
+        paths.append(run.folder / "worst" / f"{rank}_{case.key}.png")
+        figure.savefig(paths[-1], dpi=110, pil_kwargs={"compress_level": 1})
+    return paths
+
+
+def _worst_bscan(axes: Axes, scan: Scan, heights: Labels, traced: Labels) -> str:
+    counts = np.isfinite(traced).sum((0, 2))
+    misses = np.nansum(np.abs(heights - traced), (0, 2))
+    y = int(np.where(counts, misses / counts.clip(1), -1).argmax())
+    shown = np.isfinite(traced[:, y]).any(1)
+    axes.imshow(scan.volume[y].float().numpy(force=True), cmap="gray", aspect="auto")
+    axes.plot(traced[shown, y].T, color="#00c8ff", linewidth=0.8)
+    axes.plot(heights[shown, y].T, color="#ff9d00", linewidth=0.8)
+    both = np.stack([traced[shown, y], heights[shown, y]])
+    margin, depth = 100 / scan.geometry.spacing_z_um, scan.volume.shape[1]
+    axes.set_ylim(min(np.nanmax(both) + margin, depth), max(np.nanmin(both) - margin, 0))
+    return f"its worst B-scan, {y + 1} of {len(counts)}: tracing in blue, prediction in orange"
+
+
+PAINTERS: Mapping[str, Callable[[Axes, Scan, Labels, Labels], str]] = {LayerTask.name: _worst_bscan}
+"""For each task, how to draw a prediction and its reference. It returns a legend."""

@@ -1,0 +1,138 @@
+"""A saved model: a folder with its settings in `model.json` and arrays in `weights.safetensors`."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor, nn
+
+from octgraph.errors import InputError
+from octgraph.io.atomic import write_atomically
+from octgraph.models.trust import check_config
+
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+@dataclass(frozen=True)
+class Description:
+    """How to build a model, and digests of every B-scan that had a say in it."""
+
+    config: dict[str, Any]
+    seen_images: frozenset[str]
+
+
+def save_model(
+    model: nn.Module, config: Mapping[str, Any], folder: Path, *, seen: Iterable[str] = ()
+) -> None:
+    """Store `model`, which `hydra.utils.instantiate(config)` builds but for its weights.
+
+    `seen` holds the digests of the B-scans that it was fitted on.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / WEIGHTS, safetensors.torch.save(copy_of_weights(model)))
+    description = {
+        "format_version": FORMAT_VERSION,
+        "octgraph": version("octgraph"),
+        "config": dict(config),
+        "seen_images": sorted(seen_images(model).union(seen)),
+    }
+    write_atomically(folder / DESCRIPTION, json.dumps(description, indent=1))
+
+
+def load_model(folder: str | Path, trust: str | Sequence[str] | None = ()) -> nn.Module:
+    """The model saved in `folder`, ready to use. No code from the folder runs.
+
+    `trust` names the modules outside octgraph that the model may be built from.
+    """
+    from hydra.errors import InstantiationException
+    from hydra.utils import instantiate
+
+    config = trusted_config(folder, trust)
+    try:
+        model = instantiate(config)
+    except InstantiationException as error:
+        cause = error.__cause__ or error
+        raise InputError(f"The model in {folder} cannot be built: {cause}") from error
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{Path(folder) / DESCRIPTION} does not describe a model.")
+    load_weights(model, Path(folder))
+    return model.eval()
+
+
+def trusted_config(folder: str | Path, trust: str | Sequence[str] | None = ()) -> dict[str, Any]:
+    """The stored config, once it is known to name trusted code only."""
+    config = describe(Path(folder)).config
+    modules = [trust] if isinstance(trust, str) else list(trust or ())
+    check_config(config, modules, source=Path(folder) / DESCRIPTION)
+    return config
+
+
+def load_weights(model: nn.Module, source: str | Path) -> None:
+    """Give `model` the weights shipped under the name `source`, or saved in that folder."""
+    folder = weights_folder(source)
+    seen = describe(folder).seen_images
+    _fill(model, folder / WEIGHTS)
+    vars(model)["seen_images"] = seen
+
+
+def seen_images(model: nn.Module) -> frozenset[str]:
+    """Digests of the B-scans behind all the weights that were loaded into `model` or its parts."""
+    return frozenset().union(*(vars(part).get("seen_images", ()) for part in model.modules()))
+
+
+def weights_folder(source: str | Path) -> Path:
+    """The folder that a shipped name stands for. Anything else is a folder already."""
+    shipped = {path.parent.name: path.parent for path in SHIPPED.glob(f"*/{DESCRIPTION}")}
+    return source if isinstance(source, Path) else shipped.get(source, Path(source).expanduser())
+
+
+def is_saved(folder: str | Path) -> bool:
+    return (Path(folder) / DESCRIPTION).is_file()
+
+
+def describe(folder: Path) -> Description:
+    """What `model.json` says. Its config is unchecked: build only from `trusted_config`."""
+    path = folder / DESCRIPTION
+    if not path.is_file():
+        inner = [str(found.parent) for found in sorted(folder.glob(f"*/{DESCRIPTION}"))]
+        hint = f" These folders hold one: {', '.join(inner)}." if inner else ""
+        raise InputError(f"{folder} holds no saved model: it has no {DESCRIPTION}.{hint}")
+    try:
+        stored = json.loads(path.read_bytes())
+        found = stored["format_version"]
+        if found == FORMAT_VERSION:
+            return Description(dict(stored["config"]), frozenset(stored["seen_images"]))
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not a model's description: {error!r}.") from error
+    raise InputError(f"{path} has format version {found}; this octgraph reads {FORMAT_VERSION}.")
+
+
+def copy_of_weights(model: nn.Module) -> dict[str, Tensor]:
+    """The model's state on the CPU, with tied weights apart, as safetensors wants them."""
+    return {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
+
+
+def _fill(model: nn.Module, path: Path) -> None:
+    try:
+        weights = safetensors.torch.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} cannot be read: {error}.") from error
+    wanted = {name: list(value.shape) for name, value in model.state_dict().items()}
+    stored = {name: list(value.shape) for name, value in weights.items()}
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        names = [name for name in wanted | stored if wanted.get(name) != stored.get(name)]
+        cause = str(error)
+        if names:
+            cause = f"{names[0]} is {stored.get(names[0], 'absent')} in the file"
+            cause += f" and {wanted.get(names[0], 'absent')} in the model"
+        raise InputError(f"The weights in {path} do not fit this model: {cause}.") from error

@@ -1,0 +1,67 @@
+"""What a stored config may name. It comes from a stranger, so it may build a model and no more."""
+
+import importlib
+import inspect
+from collections.abc import Iterator, Sequence
+
+from octgraph.errors import InputError
+
+METHOD_PACKAGES = ("octgraph.models", "octgraph.layers")
+"""Their classes and functions only compute. The rest of octgraph also reads and writes files."""
+
+LOADERS = ("octgraph.models.saved", __name__)
+"""They take `trust` as an argument, so a config that could call them could trust itself."""
+
+MONAI_NETWORKS = tuple(
+    f"monai.networks.nets.{name}"
+    for name in ("AttentionUnet", "BasicUNet", "DynUNet", "SegResNet", "UNet")
+)
+"""Networks that, unlike others in MONAI, neither download nor unpickle weights."""
+
+
+def check_config(config: object, trust: Sequence[str], *, source: object) -> None:
+    """Raise `InputError` unless Hydra can instantiate `config` with trusted code alone."""
+    for key, value in _leaves(config):
+        if "${" in f"{key} {value}":
+            raise InputError(f"{source} holds an interpolation, which could run code: {value!r}.")
+        if key == "_target_":
+            _check_target(value, trust, source)
+
+
+def _leaves(node: object, key: object = None) -> Iterator[tuple[object, object]]:
+    if key == "_target_" or not isinstance(node, dict | list):
+        yield key, node
+        return
+    for child_key, child in node.items() if isinstance(node, dict) else enumerate(node):
+        yield from _leaves(child, child_key)
+
+
+def _check_target(target: object, trust: Sequence[str], source: object) -> None:
+    if target in MONAI_NETWORKS:
+        return
+    refusal = f"{source} names {target!r}, which is not a part that a model may be built from."
+    if not isinstance(target, str) or not all(
+        part.isidentifier() and not part.startswith("__") for part in target.split(".")
+    ):
+        raise InputError(refusal)
+    module, _, name = target.rpartition(".")
+    packages = (*METHOD_PACKAGES, *trust)
+    if not _within(module, packages):
+        if not module or _within(module, ["octgraph"]):
+            raise InputError(refusal)
+        raise InputError(
+            f"{source} is built from {target}, which is not part of octgraph.\n"
+            f"If you trust that module and the person who made the model, add trust={module}"
+        )
+    try:
+        found = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{source} names {target}, which cannot be imported: {error}.") from error
+    # A module also holds every name that it imports, so ask where the object was defined.
+    home = found.__module__ if inspect.isclass(found) or inspect.isfunction(found) else ""
+    if not _within(home, packages) or home in LOADERS:
+        raise InputError(refusal)
+
+
+def _within(module: str, packages: Sequence[str]) -> bool:
+    return any(module == package or module.startswith(f"{package}.") for package in packages)

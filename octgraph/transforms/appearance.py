@@ -1,0 +1,113 @@
+"""Augmentations that change how an image looks. They expect brightness from about 0 to 1."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from octgraph.transforms.augmentation import Augmentation, like, plain
+
+
+class Repaint(Augmentation):
+    """An augmentation that moves nothing, and so leaves the heights alone."""
+
+    def change(self, data: dict[Hashable, Any]) -> None:
+        image = data[self.image_key]
+        data[self.image_key] = like(image, self.paint(plain(image)), {})
+
+    @abstractmethod
+    def paint(self, image: Tensor) -> Tensor: ...
+
+
+class RandContrastd(Repaint):
+    """Another display curve: a power within `gamma`, a factor within `gain`, then an offset."""
+
+    def __init__(
+        self,
+        *,
+        gamma: Sequence[float] = (1.0, 1.0),
+        gain: Sequence[float] = (1.0, 1.0),
+        offset: float = 0.0,
+        prob: float = 1.0,
+        image_key: str = "image",
+    ) -> None:
+        super().__init__(prob=prob, image_key=image_key)
+        self.gamma, self.gain, self.offset = tuple(gamma), tuple(gain), offset
+
+    def paint(self, image: Tensor) -> Tensor:
+        curved = image.abs().pow(self.factor(self.gamma)).copysign(image)
+        return curved * self.factor(self.gain) + self.R.uniform(-self.offset, self.offset)
+
+
+class RandShadowd(Repaint):
+    """Up to `count` dark streaks that fall from a random depth, as under vessels."""
+
+    def __init__(
+        self,
+        *,
+        count: int = 3,
+        width_px: Sequence[float] = (2.0, 12.0),
+        darkening: float = 0.7,
+        prob: float = 1.0,
+        image_key: str = "image",
+    ) -> None:
+        super().__init__(prob=prob, image_key=image_key)
+        self.count, self.width_px, self.darkening = count, tuple(width_px), darkening
+
+    def paint(self, image: Tensor) -> Tensor:
+        z, x = (torch.arange(size, device=image.device) for size in image.shape[-2:])
+        for _ in range(self.R.randint(self.count) + 1):
+            across = 2 * (x - self.R.uniform(0, len(x))) / self.factor(self.width_px)
+            below = torch.sigmoid((z - self.R.uniform(0, len(z) / 2)) / 4)
+            shade = self.R.uniform(0, self.darkening) * torch.exp(-(across**2))
+            image = image * (1 - below[:, None] * shade)
+        return image
+
+
+class RandBlurd(Repaint):
+    """A softer focus: a Gaussian blur of up to `sigma_px`, drawn apart for z and x."""
+
+    def __init__(
+        self, *, sigma_px: float = 1.0, prob: float = 1.0, image_key: str = "image"
+    ) -> None:
+        super().__init__(prob=prob, image_key=image_key)
+        self.sigma_px = sigma_px
+
+    def paint(self, image: Tensor) -> Tensor:
+        reach = int(2.5 * self.sigma_px + 0.5)
+        planes = image.reshape(-1, *image.shape[-2:])
+        planes = functional.pad(planes, (reach,) * 4, mode="replicate")
+        taps = torch.arange(-reach, reach + 1)
+        for axis in (-2, -1):
+            sigma = self.R.uniform(0, self.sigma_px) + 1e-3
+            weights = torch.softmax(-0.5 * (taps / sigma) ** 2, dim=0).tolist()
+            # Shifted sums beat a convolution several times over on one small image.
+            blurred = torch.zeros_like(planes.narrow(axis, 0, image.shape[axis]))
+            for start, weight in enumerate(weights):
+                blurred.add_(planes.narrow(axis, start, image.shape[axis]), alpha=weight)
+            planes = blurred
+        return planes.reshape(image.shape)
+
+
+class RandSpeckled(Repaint):
+    """Noise with a deviation of up to `speckle` times the brightness, plus up to `floor`."""
+
+    def __init__(
+        self,
+        *,
+        speckle: float = 0.2,
+        floor: float = 0.05,
+        prob: float = 1.0,
+        image_key: str = "image",
+    ) -> None:
+        super().__init__(prob=prob, image_key=image_key)
+        self.speckle, self.floor = speckle, floor
+
+    def paint(self, image: Tensor) -> Tensor:
+        generator = torch.Generator().manual_seed(int(self.R.randint(2**31 - 1)))
+        noise = torch.randn(image.shape, generator=generator).to(image.device)
+        deviation = self.R.uniform(0, self.speckle) * image.abs() + self.R.uniform(0, self.floor)
+        return image + deviation * noise
