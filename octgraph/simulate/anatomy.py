@@ -53,7 +53,7 @@ def healthy_tissue(fundus: Fundus, rng: Generator, shape_um: Map) -> Tissue:
 
     tissue = Tissue(
         fundus=fundus,
-        disc=(rng.normal(TYPICAL_DISC[0], 220), rng.normal(TYPICAL_DISC[1], 220)),
+        disc=(TYPICAL_DISC[0] + rng.uniform(-250, 350), TYPICAL_DISC[1] + rng.uniform(-400, 400)),
         bm_depth_um=shape_um + rng.uniform(0, 9) * fundus.noise(rng, 900),
         thickness_um=maps({**_EVEN_UM}),
         grey=maps({name: grey * np.exp(rng.normal(0, 0.045)) for name, grey in _GREY.items()}),
@@ -116,6 +116,7 @@ def _nerve_fibres(fundus: Fundus, rng: Generator, disc: Place) -> Map:
     crest = np.interp(away, (900, 1700, 3500, 5500, 9000), (1.4, 1.25, 0.95, 0.68, 0.42))
     crest *= rng.uniform(0.85, 1.15)
     bundles = sum(rng.normal(72, 12) * bell(side * bearing / crest - 1, 0.5) for side in (-1, 1))
+    bundles = 35 + (bundles - 35) * ramp(fundus.distance(disc), 0, 1000)
     raphe = 1 - 0.45 * ramp(fundus.nasal, 800, -1200) * bell(fundus.inferior, 1300)
     spread = (1730 / away) ** rng.uniform(0.8, 0.95)
     return np.asarray((66 + bundles) * spread * raphe * np.exp(rng.normal(0, 0.1)))
@@ -135,9 +136,11 @@ def _lay_choroid(tissue: Tissue, rng: Generator) -> None:
     tissue.loss["orbit"] += 6
     tissue.loss["rpe"] += rng.uniform(-0.08, 0.15)
     tissue.grey["capillaris"] *= rng.uniform(0.8, 1.1)
+    tissue.grey["haller"] *= rng.uniform(0.65, 1.15)
+    tissue.grey["sclera"] *= rng.uniform(0.7, 1.15)
     for name, mottle, lumens in (
         ("capillaris", 0.06, 0.03),
-        ("sattler", 0.1, 0.17),
+        ("sattler", 0.12, 0.17),
         ("haller", 0.02, 0.3),
     ):
         tissue.mottle[name] += contrast * mottle
@@ -164,10 +167,10 @@ def _vary_brightness(tissue: Tissue, rng: Generator) -> None:
 
     capillaries = fundus.spots(rng, 55, 0.5 * ramp(fundus.distance(), 250, 500), 0.3)
     grey["opl"] *= 1 + rng.uniform(0, 0.3) * capillaries.dome
-    grey["gel"] *= rng.uniform(0.2, 2.6) * np.exp(0.2 * fundus.noise(rng, 700))
+    grey["gel"] *= rng.uniform(0.2, 2.2) * np.exp(0.12 * fundus.noise(rng, 700))
     # The vitreous is often a little brighter just in front of the retina.
     tissue.thickness_um["cortex"] += rng.uniform(10, 50) * fundus.patches(rng, 900, -0.5)
-    grey["cortex"] = np.maximum(grey["gel"], rng.uniform(0, 0.24))
+    grey["cortex"] = np.maximum(grey["gel"], rng.uniform(-0.1, 0.22))
     tissue.lumens["gel"] += rng.uniform(0, 0.25)
 
 

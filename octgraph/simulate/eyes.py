@@ -24,7 +24,7 @@ from octgraph.surfaces import Surfaces
 T = TypeVar("T")
 
 # How far below the middle of each drawn edge the tracings of Tian et al. (2015) lie.
-_TRACED_BELOW_EDGE_UM = np.array([-1.1, 1.3, 0, -0.6, -0.9, 0.5, -0.5, 0, -1.3, 0, 0.5])
+_TRACED_BELOW_EDGE_UM = np.array([-1.2, 1.6, 0, -0.6, -1.0, 0.7, -0.6, 0, -0.8, 0, 0.8])
 
 
 def simulate_eye(
@@ -128,7 +128,8 @@ def _drift(rng: Generator, bscans: int) -> Map:
     """Slow breathing and pulse, with a little jitter between B-scans; about 1 in size."""
     time = np.linspace(0, 2 * np.pi, bscans)[:, None]
     waves = np.sin(time * rng.uniform(0.5, 4, 3) + rng.uniform(0, 2 * np.pi, 3))
-    return 0.7 * waves.sum(1, keepdims=True) + rng.normal(0, min(0.5, 12 / bscans), time.shape)
+    jitter = rng.normal(0, min(0.5, 12 / bscans), time.shape)
+    return np.asarray(0.7 * waves.sum(1, keepdims=True) + jitter)
 
 
 def _choose(kind: str, choice: str | T, known: Mapping[str, T]) -> T:

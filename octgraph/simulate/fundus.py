@@ -50,11 +50,14 @@ class Fundus:
 
     @cached_property
     def nasal(self) -> Map:
-        return np.add.outer(self.axes[0, 1] * self.y_um, self.axes[0, 0] * self.x_um)
+        return self._along(self.axes[0])
 
     @cached_property
     def inferior(self) -> Map:
-        return np.add.outer(self.axes[1, 1] * self.y_um, self.axes[1, 0] * self.x_um)
+        return self._along(self.axes[1])
+
+    def _along(self, axis: NDArray[np.float64]) -> Map:
+        return np.asarray(axis[0] * self.x_um + axis[1] * self.y_um[:, None])
 
     def distance(self, place: Place = (0.0, 0.0), *, oval: float = 1.0) -> Map:
         """Distance from `place`, with contours `oval` times as wide as they are tall."""
@@ -93,7 +96,7 @@ def ramp(values: Map, start: float, end: float) -> Map:
 
 def bell(values: Map, width: float, power: float = 2.0) -> Map:
     """1 at 0 and 1/e at `width`; a higher `power` gives a flatter top and steeper sides."""
-    return np.exp(-np.minimum(np.abs(values / width) ** power, 50.0))
+    return np.asarray(np.exp(-np.minimum(np.abs(values / width) ** power, 50.0)))
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

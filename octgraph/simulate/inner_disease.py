@@ -50,10 +50,9 @@ def vitreous_detachment(tissue: Tissue, rng: Generator) -> None:
     tissue.mottle["hyaloid"] += 0.08
     # Cells and floaters drift in front of the retina.
     spots = fundus.spots(rng, 160, max(0, rng.uniform(-0.3, 0.3)), 0.2)
-    position = 1 - (20 + 400 * spots.lot**3) / thickness["gel"]
-    grey = rng.uniform(0.4, 1)
+    above, grey = 20 + 400 * spots.lot**3, rng.uniform(0.4, 1)
     tissue.pockets.append(
-        Pocket(slab="gel", position=position, height_um=28 * spots.dome, grey=grey)
+        Pocket(slab="gel", position=1.0, below_um=-above, height_um=28 * spots.dome, grey=grey)
     )
 
 
@@ -61,7 +60,7 @@ def macular_hole(tissue: Tissue, rng: Generator) -> None:
     """A full-thickness or lamellar hole with swollen edges. Missing layers have no thickness."""
     fundus, thickness = tissue.fundus, tissue.thickness_um
     outside = fundus.distance() - rng.uniform(100, 400) + 12 * fundus.noise(rng, 150)
-    cuff = bell(np.maximum(outside, 0), rng.uniform(350, 700))
+    cuff = bell(np.maximum(outside, 0), rng.uniform(450, 800))
     full = rng.random() < 0.7
     for slab, swelling_um, pitch_um in (("inl", 60, 120), ("henle", 170 if full else 60, 200)):
         thickness[slab] += rng.uniform(0.4, 1.2) * swelling_um * cuff

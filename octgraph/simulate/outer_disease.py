@@ -64,14 +64,15 @@ def subretinal_fluid(tissue: Tissue, rng: Generator) -> None:
 def atrophy(tissue: Tissue, rng: Generator) -> None:
     """Geographic atrophy and scars: the outer retina is lost, and light floods the choroid."""
     fundus = tissue.fundus
-    reach = 1 - fundus.distance(near_fovea(rng, 600)) / rng.uniform(600, 2200)
-    reach += rng.uniform(0.1, 0.5) * fundus.noise(rng, rng.uniform(200, 500))
-    bare, thinned = ramp(reach, 0, 0.07), ramp(reach, -0.5, 0.4)
-    fade_photoreceptors(tissue, rng, ramp(reach, -0.35, 0))
+    within_um = rng.uniform(400, 2000) - fundus.distance(near_fovea(rng, 600))
+    lobe_um = rng.uniform(200, 500)
+    within_um += rng.uniform(0.3, 1.2) * lobe_um * fundus.noise(rng, lobe_um)
+    bare, thinned = ramp(within_um, 0, 100), ramp(within_um, -700, 600)
+    fade_photoreceptors(tissue, rng, ramp(within_um, -500, 0))
     # The bands end abruptly, but the retina above them subsides gently.
     bands = tissue.span_um("elm", "iz_gap")
-    tissue.scale("elm", "iz_gap", 1 - ramp(reach, -0.1, 0.07))
-    tissue.scale("henle", "onl", 1 - rng.uniform(0.6, 0.97) * ramp(reach, -0.25, 0.25))
+    tissue.scale("elm", "iz_gap", 1 - ramp(within_um, -180, 100))
+    tissue.scale("henle", "onl", 1 - rng.uniform(0.6, 0.97) * ramp(within_um, -400, 400))
     slack = bands * (1 - thinned) - tissue.span_um("elm", "iz_gap")
     tissue.scale("gcl", "onl", np.exp(0.7 * np.tanh(slack / (tissue.span_um("gcl", "onl") + 60))))
     if rng.random() < 0.2:

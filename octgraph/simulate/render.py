@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numba import njit
@@ -16,6 +16,8 @@ from octgraph.simulate.tissue import SLABS, Tissue
 Image: TypeAlias = NDArray[np.float32]
 """A B-scan as `[x, z]`, so that each A-scan is contiguous."""
 
+Float = TypeVar("Float", np.float32, np.float64)
+
 _SIDE = 64
 _ILM, _RPE, _BM = (SLABS.index(name) for name in ("reflex", "rpe", "capillaris"))
 
@@ -27,6 +29,7 @@ def render(
     depth, spacing_z_um = scanner.shape[1], scanner.spacing_z_um
     fine_um, coarse_um = rng.uniform(5, 11), rng.uniform(25, 65)
     grids = np.stack([*tissue.fundus.grid(rng, 1.7 * fine_um), *tissue.fundus.grid(rng, coarse_um)])
+    # How far a voxel moves through each texture, and through the reach of the haze.
     steps = (spacing_z_um / fine_um, 2 * spacing_z_um / coarse_um, min(1.0, spacing_z_um / 25))
     pockets = _place_pockets(tissue, tops, spacing_z_um)
     blend = {name: np.ones(tops.shape[1:]) for name in SLABS}
@@ -38,8 +41,20 @@ def render(
     looks = np.array([[values[name] for values in properties] for name in SLABS], np.float32)
     tile = noise_tile(_SIDE, 3, 1.2)
     for y in range(tops.shape[1]):
-        by_ascan = (np.moveaxis(a[..., y, :], -1, 0).copy() for a in (tops, looks, pockets, grids))
-        yield _render_bscan(*by_ascan, tile, steps, float(scanner.optics.haze), depth)
+        yield _render_bscan(
+            _by_ascan(tops, y),
+            _by_ascan(looks, y),
+            _by_ascan(pockets, y),
+            _by_ascan(grids, y),
+            tile,
+            steps,
+            float(scanner.optics.haze),
+            depth,
+        )
+
+
+def _by_ascan(maps: NDArray[Float], y: int) -> NDArray[Float]:
+    return np.moveaxis(maps[..., y, :], -1, 0).copy()
 
 
 def _place_pockets(tissue: Tissue, tops: NDArray[np.float64], spacing_z_um: float) -> Image:
@@ -48,7 +63,7 @@ def _place_pockets(tissue: Tissue, tops: NDArray[np.float64], spacing_z_um: floa
     for row, pocket in zip(placed, tissue.pockets, strict=True):
         slab = SLABS.index(pocket.slab)
         thickness = tops[slab + 1] - tops[slab]
-        centre = tops[slab] + pocket.position * thickness
+        centre = tops[slab] + pocket.position * thickness + pocket.below_um / spacing_z_um
         half = (pocket.height_um / spacing_z_um + pocket.fill * thickness) / 2
         row[0], row[1], row[2], row[3] = centre - half, centre + half, pocket.grey, pocket.loss
         if slab >= _ILM:
@@ -67,6 +82,7 @@ def _render_bscan(
     haze: float,
     depth: int,
 ) -> Image:
+    """Arrays have the A-scan first. `looks` holds each slab's grey, loss, textures and blend."""
     image = np.zeros((len(tops), depth), np.float32)
     loss = np.empty(depth, np.float32)
     fine, coarse = np.empty(_SIDE + 1, np.float32), np.empty(_SIDE + 1, np.float32)
@@ -83,15 +99,15 @@ def _render_bscan(
                 continue
             rate = slab_loss / (bottom - top)
             for z in _rows(top - blend / 2, bottom + next_blend / 2, depth):
-                texture = 1.0
+                texture, blood = 1.0, 0.0
                 if mottle > 0:
                     texture += mottle * _along(fine, origin + (z - bm) * steps[0])
                 if lumens > 0:
                     wave = _along(coarse, origin + (z - bm) * steps[1])
-                    texture += lumens * min(max(1.1 * wave, -1.5), 0.9)
+                    blood = lumens * min(max(1.1 * wave, -0.9), 1.5)
                 cover = _below(z, top, blend) - _below(z, bottom, next_blend)
-                ascan[z] += cover * grey * texture
-                loss[z] += cover * rate
+                ascan[z] += cover * grey * (texture - blood)
+                loss[z] += cover * (rate + abs(rate) * 2 * blood)
         for top, bottom, grey, pocket_loss in pockets[x]:
             if bottom - top < 1e-3:
                 continue

@@ -144,7 +144,8 @@ def _random_pose(rng: Generator, fundus: Fundus, region: Region) -> Map:
     bowl = rng.normal(1.2e-5, 1.0e-5) + rng.normal(0, 0.3e-5, each)
     # Unregistered A-scans shiver a little with the eye's motion.
     shiver = max(0, rng.uniform(-4, 2)) * fundus.noise(rng, 40)
-    return tilt * x - bowl * x**2 + rng.uniform(0, 25) * fundus.noise(rng, 1100) + shiver
+    waves = rng.uniform(0, 25) * fundus.noise(rng, 1100)
+    return np.asarray(tilt * x - bowl * x**2 + waves + shiver)
 
 
 def _exaggerate(tissue: Tissue, rng: Generator) -> None:

@@ -1,5 +1,6 @@
 """Scanners: where they sample the eye, and how their images look."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -29,6 +30,14 @@ class Optics:
     black: float = 0.0
     white: float = 1.0
     """`black` and `white` are the brightnesses shown as 0 and 255."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least = {"speckle_looks": 1, "noise_looks": 1, "fall_off_per_mm": -1}.get(name, 0)
+            if not least <= value < math.inf:
+                raise SettingError(f"{name} must be a number of at least {least}, not {value}.")
+        if self.black >= self.white:
+            raise SettingError(f"black ({self.black}) must be less than white ({self.white}).")
 
 
 @dataclass(frozen=True, kw_only=True)

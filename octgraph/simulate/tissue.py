@@ -29,13 +29,14 @@ def slabs(first: str, last: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Pocket:
-    """A vessel, cyst or exudate, centred at `position` (0 top, 1 bottom) in a slab.
+    """A vessel, cyst or exudate, centred `below_um` under `position` (0 top, 1 bottom) in a slab.
 
     Its height is `height_um` plus the share `fill` of whatever thickness the slab ends up with.
     """
 
     slab: str
     position: Map | float = 0.5
+    below_um: Map | float = 0.0
     height_um: Map | float = 0.0
     fill: Map | float = 0.0
     grey: Map | float

@@ -1,5 +1,7 @@
 """A tree of retinal vessels, with their bodies and shadows."""
 
+from dataclasses import replace
+
 import numpy as np
 from numba import njit
 from numpy.random import Generator
@@ -24,16 +26,23 @@ def add_vessels(tissue: Tissue, rng: Generator) -> None:
     tissue.thickness_um["gcl"] += 0.2 * swell
     tissue.drape(fibres + 0.2 * swell, "ipl_inner", "onl", rng.uniform(0.4, 0.9))
 
-    # The body lies under the inner limiting membrane, however thin the fibres are.
-    fibres_um = tissue.thickness_um["rnfl"] + 1e-6
-    position = np.maximum(0.8 * radius, fibres_um - 0.4 * radius) / fibres_um
-    shadow = rng.uniform(0.4, 1.1) * np.tanh(radius / 35) * across
-    grey = rng.uniform(0.6, 0.8) * (1 + 0.08 * fundus.noise(rng, 200))
-    lumen = rng.uniform(0.65, 1.0) * grey
-    for height, shade, loss in ((0.8, grey, 0.2 * shadow), (0.35 * (radius > 25), lumen, 0.0)):
-        tissue.pockets.append(
-            Pocket(slab="rnfl", position=position, height_um=height * chord, grey=shade, loss=loss)
-        )
+    # Small vessels run in the ganglion cells, large ones among the fibres. These have a dark lumen.
+    fibres_um = np.minimum(tissue.thickness_um["rnfl"], 110)
+    below = np.maximum(0.8 * radius, fibres_um + 0.3 * (40 - radius))
+    shadow = rng.uniform(0.35, 1.0) * np.tanh(radius / 35) * across
+    body = Pocket(
+        slab="rnfl",
+        position=0.0,
+        below_um=below,
+        height_um=0.8 * chord + 10 * across,
+        grey=rng.uniform(0.62, 0.85) * (1 + 0.08 * fundus.noise(rng, 200)),
+        loss=0.2 * shadow,
+    )
+    lumen = 0.4 * chord * (radius > 25)
+    tissue.pockets += [
+        body,
+        replace(body, height_um=lumen, grey=rng.uniform(0.65, 1) * body.grey, loss=0.0),
+    ]
     # Blood scatters forward, so the shadow deepens gradually behind the vessel.
     for name, share in (("ipl", 0.15), ("inl", 0.15), ("opl", 0.2), ("onl", 0.3)):
         tissue.loss[name] += share * shadow
@@ -58,7 +67,8 @@ def _grow_tree(rng: Generator, disc: Place) -> tuple[NDArray[np.float64], NDArra
     tree = [(points, radii)]
     for branches, length_um in ((9, 3000), (4, 1200)):
         parent = np.repeat(np.arange(len(points)), branches)
-        fork = parent, rng.integers(2, _STEPS, len(parent))
+        spaced = np.tile(np.linspace(3, _STEPS - 2, branches, dtype=int), len(points))
+        fork = parent, spaced + rng.integers(-1, 2, len(parent))
         turn = rng.choice([-1, 1], len(parent)) * rng.uniform(0.6, 1.4, len(parent))
         course = headings[fork] + turn
         if len(tree) == 1:
