@@ -53,7 +53,7 @@ def compare(
 
 
 def find_runs(folders: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """The finished runs that `folders` are or hold, each once, and the unfinished ones they hold."""
+    """The finished runs in or under `folders`, each once, and the unfinished ones."""
     finished: dict[Path, Path] = {}
     unfinished = []
     for folder in folders:

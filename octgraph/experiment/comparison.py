@@ -1,9 +1,11 @@
 """Runs side by side: whether they may be compared, and the statistics if so."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from statistics import median
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -18,10 +20,19 @@ from octgraph.experiment.scores import (
     by_subject,
     score_runs,
 )
-from octgraph.experiment.statistics import PairedTest, holm, paired_test, summarise
+from octgraph.experiment.statistics import (
+    PairedTest,
+    Summary,
+    Values,
+    paired_test,
+    summarise,
+    with_holm,
+)
 from octgraph.experiment.task import Task
 from octgraph.experiment.wording import some
 from octgraph.io.arrays import natural_order
+
+Key: TypeAlias = tuple[str, str, str, str]
 
 MOST_RUNS_ALL_PAIRS = 4
 """More runs than this are each tested against the first only."""
@@ -37,26 +48,39 @@ class Comparison:
     scores: pd.DataFrame
     values: pd.DataFrame
     """See `by_subject`."""
-    summary: pd.DataFrame
-    """A `Summary` for each (method, against, metric, item)."""
-    tests: pd.DataFrame
-    """A `PairedTest` for each (method, versus, metric, item), with Holm's adjustments."""
+    summary: Mapping[Key, Summary]
+    """By (method, against, metric, item)."""
+    tests: Mapping[Key, PairedTest]
+    """By (method, versus, metric, item)."""
+
+    @property
+    def scans(self) -> Sequence[Outcome]:
+        return next(iter(self.outcomes.values()))
+
+    def overall(self, method: str, against: str) -> Summary:
+        """The task's first metric, over all its surfaces."""
+        return self.summary.get((method, against, self.task.metrics[0].name, OVERALL), Summary(0))
 
     def seconds(self, name: str) -> float | None:
         """A run's median seconds per scan, which one slow first call does not move."""
         timed = [outcome.seconds for outcome in self.outcomes[name] if outcome.seconds is not None]
         return median(timed) if timed else None
 
-    def points(self, name: str) -> tuple[int, int]:
-        """How many of the traced points a run predicted, and how many there are."""
-        rows = self.scores[(self.scores["method"] == name) & (self.scores["metric"] == COVERAGE)]
+    def points(self, name: str, item: str | None = None) -> tuple[int, int]:
+        """How many traced points a run predicted, and how many there are: of `item`, or of all."""
+        rows = self._coverage[self._coverage["method"] == name]
+        rows = rows[rows["item"] == item] if item else rows
         return int(rows["total"].sum()), int(rows["weight"].sum())
+
+    @cached_property
+    def _coverage(self) -> pd.DataFrame:
+        return self.scores[self.scores["metric"] == COVERAGE]
 
 
 def compare_runs(runs: Mapping[str, Run], by: str | None = None) -> list[Comparison]:
     """Compare runs on all scans, then on those with each value of the manifest's column `by`."""
     runs = _aligned(runs)
-    groups = _groups(next(iter(runs.values())), by) if by else {}
+    groups = _groups(max(runs.values(), key=lambda run: run.trained), by) if by else {}
     scores = score_runs(runs)
     everything = range(scores["scan"].max() + 1)
     return [
@@ -137,19 +161,21 @@ def _compare(
     values = values[sorted(values.columns, key=natural_order)]
     # Heights are stored in single precision, so equal errors differ in their far decimals.
     resolutions = {metric.name: 10.0 ** -(metric.decimals + 2) for metric in task.metrics}
-    measured = values.drop(COVERAGE, level="metric")
-    summaries = [
-        vars(summarise(row, resolution=resolutions.get(metric, 0)))
-        for (_, _, metric, _), row in zip(measured.index, measured.to_numpy(), strict=True)
-    ]
+    rows = {
+        key: row
+        for key, row in zip(values.index, values.to_numpy(), strict=True)
+        if key[2] != COVERAGE
+    }
     return Comparison(
         group=group,
         task=task,
         outcomes={name: [run.outcomes[index] for index in scans] for name, run in runs.items()},
         scores=scores,
         values=values,
-        summary=pd.DataFrame(summaries, index=measured.index),
-        tests=_tests(measured, list(runs), resolutions),
+        summary={
+            key: summarise(row, resolution=resolutions.get(key[2], 0)) for key, row in rows.items()
+        },
+        tests=_tests(rows, list(runs), resolutions),
     )
 
 
@@ -161,22 +187,22 @@ def _pairs(names: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _tests(
-    values: pd.DataFrame, names: Sequence[str], resolutions: Mapping[str, float]
-) -> pd.DataFrame:
-    rows = dict(zip(values.index, values.to_numpy(), strict=True))
+    rows: Mapping[Key, Values], names: Sequence[str], resolutions: Mapping[str, float]
+) -> dict[Key, PairedTest]:
+    """Each metric has two of Holm's families: all pairs' items, and all pairs' overall."""
     measured = [key[2:] for key in rows if key[:2] == (names[0], MEAN) and key[2] in resolutions]
-    records = []
+    families: dict[tuple[str, bool], dict[Key, PairedTest]] = {}
     for method, versus in _pairs(names):
         for metric, item in measured:
             other = rows.get((versus, EACH_OTHER if versus == GRADERS else MEAN, metric, item))
             if other is not None:
                 own = rows[method, MEAN, metric, item]
-                test = paired_test(own, other, resolution=resolutions[metric])
-                records.append((method, versus, metric, item, *vars(test).values()))
-    keys = ["method", "versus", "metric", "item"]
-    tests = pd.DataFrame(records, columns=[*keys, *(field.name for field in fields(PairedTest))])
-    families = tests.groupby([tests["metric"], tests["item"] == OVERALL])
-    for kind in ("t", "wilcoxon"):
-        adjusted = families[f"{kind}_p"].transform(lambda p: holm(p.to_numpy(float)))
-        tests[f"{kind}_p_holm"] = adjusted
-    return tests.set_index(keys)
+                family = families.setdefault((metric, item == OVERALL), {})
+                family[method, versus, metric, item] = paired_test(
+                    own, other, resolution=resolutions[metric]
+                )
+    return {
+        key: test
+        for family in families.values()
+        for key, test in zip(family, with_holm(list(family.values())), strict=True)
+    }

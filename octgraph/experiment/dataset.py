@@ -131,7 +131,7 @@ def _check(
             elif not path.exists():
                 raise InputError(f"{path} does not exist.")
         except (InputError, OSError) as error:
-            faults.append(Fault(row, str(error)))
+            faults.append(Fault(entry.label_rows[task.column, grader], str(error)))
     if len(paths) > 1 and "" in paths:
         faults.append(Fault(row, "This scan has several graders, and one has no name."))
     if len({path.resolve() for path in paths.values()}) < len(paths):

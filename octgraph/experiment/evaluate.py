@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
+from torch import nn
 
 from octgraph.config import build_model
 from octgraph.errors import InputError, SettingError
@@ -18,7 +19,7 @@ from octgraph.experiment.wording import some
 from octgraph.experiment.writer import RunWriter, check_output
 from octgraph.io.facts import FACTS
 from octgraph.io.manifest import Fault
-from octgraph.models.saved import describe, weights_folder
+from octgraph.models.saved import seen_images
 
 RUNS = Path("runs")
 
@@ -35,7 +36,7 @@ class Evaluation:
 def evaluate(
     config: DictConfig, on_scan: Callable[[Outcome, int, int], None] | None = None
 ) -> Evaluation:
-    """Run conf/evaluate.yaml's settings. `on_scan` hears of each outcome, its number and the total."""
+    """Run conf/evaluate.yaml. `on_scan` gets each outcome, its number and the total."""
     settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
     if len(settings["inputs"]) != 1:
         raise SettingError("evaluate takes one manifest: octgraph evaluate data/manifest.csv")
@@ -46,13 +47,15 @@ def evaluate(
     name = str(settings["name"] or (theirs.resolve().name if theirs else settings["model_name"]))
     folder = Path(settings["output"]) if settings["output"] else _unused(RUNS / name)
     check_output(folder)
+    if (folder / "folds.csv").exists():
+        raise SettingError(f"{folder} belongs to a run of train. Give another output=.")
     model = None if theirs else build_model(config)
     task = configured_task(settings)
     cases = check_dataset(manifest, task, select=settings["select"], facts=settings["scan"])
 
     outcomes: Iterable[Outcome]
     if model is not None:
-        name += _training_mark(settings, cases)
+        name += _training_mark(model, cases, allowed=settings["allow_seen"])
         writer = RunWriter(folder, task, name, settings)
         outcomes = (writer.predict(model, case) for case in cases)
     elif theirs:
@@ -75,17 +78,11 @@ def _unused(folder: Path) -> Path:
     return next(candidate for candidate in numbered if not candidate.exists())
 
 
-def _training_mark(settings: Mapping[str, Any], cases: Sequence[Case]) -> str:
+def _training_mark(model: nn.Module, cases: Sequence[Case], *, allowed: bool) -> str:
     """What a run's name must say if the model learned from these scans."""
-    model = settings["model"]
-    source = (
-        model.get("folder") if model["_target_"].endswith(".load_model") else model.get("weights")
-    )
-    if not source or not model["_target_"].startswith("octgraph."):
-        return ""
-    images = describe(weights_folder(source)).seen_images
+    images = seen_images(model)
     seen = [case.name for case in cases if not images.isdisjoint(case.bscans)]
-    if seen and not settings["allow_seen"]:
+    if seen and not allowed:
         raise InputError(
             f"This model was trained on {some(seen)}, so its error there would flatter it.\n"
             "Select other scans, cross-validate with octgraph train, or give allow_seen=true."
@@ -94,18 +91,22 @@ def _training_mark(settings: Mapping[str, Any], cases: Sequence[Case]) -> str:
 
 
 def _check_predictions(files: Mapping[str, Path], cases: Sequence[Case], manifest: Path) -> None:
-    faults = []
-    for case in cases:
-        try:
-            if case.key in files:
-                case.task.read_prediction(files[case.key], case.shape)
-        except InputError as error:
-            faults.append(Fault(case.entry.rows[0], str(error)))
-    if faults:
-        lines = [f"The predictions for {manifest} cannot be used.", *map(str, faults)]
+    def faults(cases: Iterable[Case], *, strict: bool) -> dict[Case, Fault]:
+        found = {}
+        for case in cases:
+            try:
+                case.task.read_prediction(files[case.key], case.shape, strict=strict)
+            except InputError as error:
+                found[case] = Fault(case.entry.rows[0], str(error))
+        return found
+
+    # A few implausible results are a method's failures, to be scored. Many are being misread.
+    doubts = faults((case for case in cases if case.key in files), strict=True)
+    if refused := doubts if 2 * len(doubts) > len(files) else faults(doubts, strict=False):
+        lines = [f"The predictions for {manifest} cannot be used.", *map(str, refused.values())]
         raise InputError("\n".join(lines))
 
 
 def _record(writer: RunWriter, case: Case, path: Path | None, folder: Path) -> Outcome:
-    prediction = case.task.read_prediction(path, case.shape) if path else None
+    prediction = case.task.read_prediction(path, case.shape, strict=False) if path else None
     return writer.record(case, prediction, failure=f"{folder} has no prediction for it.")

@@ -1,15 +1,18 @@
 """The files that show a run or a comparison: CSV, Markdown, LaTeX and plots."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from octgraph.experiment.comparison import Comparison, compare_runs
+from octgraph.experiment.comparison import Comparison, Key, compare_runs
 from octgraph.experiment.run import Outcome, Run
-from octgraph.experiment.scores import COVERAGE, MEAN, OVERALL, scan_values
+from octgraph.experiment.scores import COVERAGE, MEAN, scan_values
+from octgraph.experiment.statistics import Summary
 from octgraph.experiment.tables import tables
 from octgraph.io.tables import write_table
+
+Row = Mapping[str, object]
 
 REPORT_FILES = (
     "report.md",
@@ -36,14 +39,14 @@ def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequenc
     (folder / "report.md").write_text(f"{markdown}\n", encoding="utf-8")
     (folder / "report.tex").write_text(f"{latex}\n", encoding="utf-8")
 
-    def write(name: str, frame_of: Callable[[Comparison], pd.DataFrame]) -> None:
-        frames = {c.group or "all": frame_of(c) for c in comparisons}
-        _write_csv(folder / name, pd.concat(frames, names=["group"]).reset_index())
+    def write(name: str, rows_of: Callable[[Comparison], Iterable[Row]]) -> None:
+        rows = [{"group": c.group or "all", **row} for c in comparisons for row in rows_of(c)]
+        write_table(folder / name, rows, None if rows else ["group"])
 
     write("runs.csv", _overview)
-    write("summary.csv", lambda comparison: comparison.summary)
-    write("tests.csv", lambda comparison: comparison.tests)
-    write("subjects.csv", lambda c: c.values.melt(ignore_index=False).dropna(subset="value"))
+    write("summary.csv", lambda comparison: _keyed(comparison.summary, "against"))
+    write("tests.csv", lambda comparison: _keyed(comparison.tests, "versus"))
+    write("subjects.csv", lambda c: _rows(c.values.melt(ignore_index=False).dropna().reset_index()))
     shown = [table for table in groups[0] if table.essential] + [g[-1] for g in groups[1:]]
     return "\n\n".join(table.text() for table in shown)
 
@@ -61,7 +64,7 @@ def write_run_tables(run: Run) -> str:
     ).set_index(["scan", "item"])[["traced_points", "unpredicted_points"]]
 
     rows = errors.join(points).rename_axis(["scan", kind]).reset_index(kind)
-    _write_csv(run.folder / "errors.csv", _with_facts(rows, run.outcomes))
+    write_table(run.folder / "errors.csv", _rows(_with_facts(rows, run.outcomes)))
     scans = pd.DataFrame(
         {
             "folder": f"predictions/{outcome.key}",
@@ -71,27 +74,32 @@ def write_run_tables(run: Run) -> str:
         }
         for outcome in run.outcomes
     ).join(points.groupby("scan").sum())
-    _write_csv(run.folder / "scans.csv", _with_facts(scans, run.outcomes))
+    write_table(run.folder / "scans.csv", _rows(_with_facts(scans, run.outcomes)))
     return write_report(run.folder, [comparison])
 
 
-def _overview(comparison: Comparison) -> pd.DataFrame:
-    main = comparison.task.metrics[0].name
-    summary = comparison.summary.to_dict("index")
-    rows = {}
+def _overview(comparison: Comparison) -> Iterator[Row]:
     for name, outcomes in comparison.outcomes.items():
         predicted, traced = comparison.points(name)
-        overall = summary[name, MEAN, main, OVERALL]
-        rows[name] = {
-            main: overall["mean"],
-            **{key: overall[key] for key in ("sd", "low", "high", "subjects")},
+        overall = comparison.overall(name, MEAN)
+        yield {
+            "method": name,
+            comparison.task.metrics[0].name: overall.mean,
+            "sd": overall.sd,
+            "low": overall.low,
+            "high": overall.high,
+            "subjects": overall.subjects,
             "seconds_per_scan": comparison.seconds(name),
             "coverage": predicted / traced,
             "traced_points": traced,
             "unpredicted_points": traced - predicted,
             "failed_scans": sum(outcome.failure is not None for outcome in outcomes),
         }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+
+
+def _keyed(figures: Mapping[Key, Summary], second: str) -> Iterator[Row]:
+    for key, summary in figures.items():
+        yield dict(zip(("method", second, "metric", "item"), key, strict=True)) | vars(summary)
 
 
 def _with_facts(rows: pd.DataFrame, outcomes: Sequence[Outcome]) -> pd.DataFrame:
@@ -104,7 +112,5 @@ def _with_facts(rows: pd.DataFrame, outcomes: Sequence[Outcome]) -> pd.DataFrame
     return table.join(carried.rename(columns={name: f"manifest_{name}" for name in table.columns}))
 
 
-def _write_csv(path: Path, frame: pd.DataFrame) -> None:
-    rows = frame.to_numpy(object).tolist()
-    columns = list(map(str, frame.columns))
-    write_table(path, [dict(zip(columns, row, strict=True)) for row in rows], columns)
+def _rows(frame: pd.DataFrame) -> list[Row]:
+    return [dict(zip(frame.columns, row, strict=True)) for row in frame.itertuples(index=False)]

@@ -9,9 +9,11 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from octgraph.experiment.comparison import Comparison
 from octgraph.experiment.scores import EACH_OTHER, GRADERS, MEAN, OVERALL
+from octgraph.experiment.statistics import Summary
 from octgraph.experiment.task import Metric
 
 SUFFIXES = (".png", ".pdf")
@@ -41,7 +43,7 @@ def write_plots(folder: Path, comparisons: Sequence[Comparison]) -> list[str]:
 def _figures(whole: Comparison, *groups: Comparison) -> Iterator[tuple[str, Figure]]:
     main = whole.task.metrics[0]
     for metric in whole.task.metrics:
-        scored = {item for _, _, name, item in whole.summary.index if name == metric.name}
+        scored = {item for _, _, name, item in whole.summary if name == metric.name}
         if places := {i: (whole, i) for i in (*whole.task.items, OVERALL) if i in scored}:
             yield metric.name, _dots(metric, places)
     if groups:
@@ -53,7 +55,7 @@ def _figures(whole: Comparison, *groups: Comparison) -> Iterator[tuple[str, Figu
 def _dots(metric: Metric, places: Mapping[str, Place]) -> Figure:
     first, _ = next(iter(places.values()))
     methods = [(name, MEAN) for name in first.outcomes]
-    if any(GRADERS in comparison.summary.index for comparison, _ in places.values()):
+    if any(comparison.overall(GRADERS, EACH_OTHER).subjects for comparison, _ in places.values()):
         methods.append((GRADERS, EACH_OTHER))
     width = np.clip(2 + len(places) * (0.35 + 0.16 * len(methods)), 6, 24)
     figure = Figure(figsize=(width, 4.6), layout="constrained")
@@ -63,13 +65,13 @@ def _dots(metric: Metric, places: Mapping[str, Place]) -> Figure:
         style = _style(index) if against == MEAN else {"color": GREY, "marker": "o", "mfc": "white"}
         for place, (comparison, item) in enumerate(places.values()):
             key = (method, against, metric.name, item)
-            if key in comparison.summary.index:
+            if key in comparison.summary:
                 x = place + (index - (len(methods) - 1) / 2) * step
                 values = comparison.values.loc[[key]].to_numpy()[0]
                 beside = x + step * np.linspace(0.12, 0.4, len(values))
                 axes.plot(beside, values, ".", color=style["color"], alpha=0.45, ms=5, mew=0)
                 label = method if against == MEAN else "between graders"
-                handles[label] = _mean(axes, x, comparison, key, style)
+                handles[label] = _mean(axes, x, comparison.summary[key], style)
     long = max(map(len, places)) > 9 or len(places) > 12
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if long else {}
     axes.set_xticks(range(len(places)), list(places), **slant)
@@ -87,12 +89,9 @@ def _speed(comparison: Comparison, metric: Metric) -> Figure:
     handles = {}
     for index, name in enumerate(comparison.outcomes):
         if seconds := comparison.seconds(name):
-            key = (name, MEAN, metric.name, OVERALL)
-            handles[name] = _mean(axes, seconds, comparison, key, _style(index))
-    between = (GRADERS, EACH_OTHER, metric.name, OVERALL)
-    if between in comparison.summary.index:
-        level = comparison.summary.loc[[between], "mean"].item()
-        handles["between graders"] = axes.axhline(level, color=GREY, linestyle="--")
+            handles[name] = _mean(axes, seconds, comparison.overall(name, MEAN), _style(index))
+    if (between := comparison.overall(GRADERS, EACH_OTHER)).subjects:
+        handles["between graders"] = axes.axhline(between.mean, color=GREY, linestyle="--")
     axes.update_datalim([(0, 0)])
     axes.autoscale_view()
     axes.set(xlabel="Seconds per scan (median)", ylabel=metric.title, xlim=0, ylim=0)
@@ -101,12 +100,9 @@ def _speed(comparison: Comparison, metric: Metric) -> Figure:
     return figure
 
 
-def _mean(
-    axes: Axes, x: float, comparison: Comparison, key: tuple[str, ...], style: Mapping[str, Any]
-) -> Any:
-    mean, low, high = comparison.summary.loc[[key], ["mean", "low", "high"]].to_numpy()[0]
-    axes.plot([x, x], [low, high], color=style["color"], linewidth=1.6)
-    return axes.plot([x], [mean], linestyle="", markersize=6, **style)[0]
+def _mean(axes: Axes, x: float, summary: Summary, style: Mapping[str, Any]) -> Line2D:
+    axes.plot([x, x], [summary.low, summary.high], color=style["color"], linewidth=1.6)
+    return axes.plot([x], [summary.mean], linestyle="", markersize=6, **style)[0]
 
 
 def _style(index: int) -> dict[str, Any]:

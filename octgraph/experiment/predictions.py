@@ -10,7 +10,7 @@ from octgraph.errors import InputError
 from octgraph.experiment.dataset import Case
 from octgraph.experiment.run import is_finished, prediction_file, read_run
 from octgraph.experiment.wording import some
-from octgraph.io.arrays import suffix_of
+from octgraph.io.arrays import IMAGE_SUFFIXES, suffix_of
 
 
 def find_predictions(folder: Path, cases: Sequence[Case], suffix: str = "") -> dict[str, Path]:
@@ -111,6 +111,5 @@ def _named(folder: Path, column: str) -> Iterator[tuple[str, Path]]:
             yield relative.as_posix()[: -len(ending)], path
             if path.name == f"{column}.npz":
                 yield relative.parent.as_posix(), path
-            elif ending in (".png", ".bmp", ".tif", ".tiff") and path.parent != folder:
-                if not (path.parent / f"{column}.npz").exists():
-                    yield relative.parent.as_posix(), path.parent
+            elif ending in IMAGE_SUFFIXES and not path.with_name(f"{column}.npz").exists():
+                yield relative.parent.as_posix(), path.parent

@@ -3,7 +3,8 @@
 Whatever too few subjects, or no spread among them, leave undefined is NaN.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import nan, sqrt
 from typing import TypeAlias
@@ -36,6 +37,8 @@ class PairedTest(Summary):
 
     t_p: float = nan
     wilcoxon_p: float = nan
+    t_p_holm: float = nan
+    wilcoxon_p_holm: float = nan
 
 
 def summarise(values: Values, *, resolution: float = 0) -> Summary:
@@ -91,6 +94,16 @@ def holm(p_values: Values) -> Values:
     adjusted = np.full(len(p_values), nan)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(count, 0, -1)).clip(max=1)
     return adjusted
+
+
+def with_holm(family: Sequence[PairedTest]) -> list[PairedTest]:
+    """The tests, with their p-values adjusted for being one of `family`."""
+    t = holm(np.array([test.t_p for test in family]))
+    wilcoxon = holm(np.array([test.wilcoxon_p for test in family]))
+    return [
+        replace(test, t_p_holm=float(t[index]), wilcoxon_p_holm=float(wilcoxon[index]))
+        for index, test in enumerate(family)
+    ]
 
 
 def _cleaned(values: Values, resolution: float) -> Values:

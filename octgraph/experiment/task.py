@@ -45,8 +45,8 @@ class Task(ABC):
         """A grader's labels for a scan of `shape`. Raises `InputError` if they cannot be right."""
 
     @abstractmethod
-    def read_prediction(self, path: Path, shape: Sequence[int]) -> Labels:
-        """Another tool's result for a scan of `shape`."""
+    def read_prediction(self, path: Path, shape: Sequence[int], *, strict: bool) -> Labels:
+        """Another tool's result. `strict` also refuses one that is either very bad or misread."""
 
     @abstractmethod
     def score(self, labels: Labels, reference: Labels, geometry: Geometry) -> Iterator[Tally]:
@@ -86,8 +86,8 @@ class LayerTask(Task):
         check_tracing(path, heights, depth=shape[1])
         return heights
 
-    def read_prediction(self, path: Path, shape: Sequence[int]) -> Labels:
-        return read_tracing(path, shape, self.predicted)
+    def read_prediction(self, path: Path, shape: Sequence[int], *, strict: bool) -> Labels:
+        return read_tracing(path, shape, self.predicted, strict=strict)
 
     def score(self, labels: Labels, reference: Labels, geometry: Geometry) -> Iterator[Tally]:
         yield from border_errors(labels, reference, geometry.spacing_z_um)

@@ -1,5 +1,6 @@
 """Fill a run's folder. `evaluate` and `train` both do it through `RunWriter`."""
 
+import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -66,15 +67,20 @@ class RunWriter:
         _write_json(self.folder / UNFINISHED, {"format_version": FORMAT_VERSION})
 
     def has(self, case: Case) -> bool:
-        """Whether this very scan, with these very labels, has been recorded."""
+        """Whether this very scan and its labels have been recorded for this model."""
         if not self._outcome_file(case).exists():
             return False
         stored = json.loads(self._outcome_file(case).read_text(encoding="utf-8"))
-        return bool(stored["fingerprint"] == case.fingerprint)
+        return bool(stored["fingerprint"] == self._fingerprint(case))
 
-    def predict(self, model: Model, case: Case, *, fold: int | str | None = None) -> Outcome:
-        """Run, time and record the model. If it fails, the scan's points go unpredicted."""
-        scan = case.read_scan()
+    def predict(
+        self, model: Model, case: Case, *, fold: int | str | None = None, scan: Scan | None = None
+    ) -> Outcome:
+        """Run, time and record the model. If it fails, the scan's points go unpredicted.
+
+        `scan` is the case's scan, if the caller has already read it.
+        """
+        scan = scan or case.read_scan()
         start = time.perf_counter()
         try:
             with torch.no_grad():
@@ -121,7 +127,7 @@ class RunWriter:
             seconds=seconds,
             failure=failure if prediction is None else None,
         )
-        stored = {"fingerprint": case.fingerprint, "outcome": asdict(outcome)}
+        stored = {"fingerprint": self._fingerprint(case), "outcome": asdict(outcome)}
         _write_json(self._outcome_file(case), stored)
         return outcome
 
@@ -155,6 +161,10 @@ class RunWriter:
         _write_json(self.folder / FINISHED, description)
         (self.folder / UNFINISHED).unlink(missing_ok=True)
         return text
+
+    def _fingerprint(self, case: Case) -> str:
+        method = json.dumps([self.trained, self.config.get("model")], default=str)
+        return hashlib.sha256((case.fingerprint + method).encode()).hexdigest()
 
     def _outcome_file(self, case: Case) -> Path:
         return prediction_file(self.folder, case.key, self.task).with_name("outcome.json")

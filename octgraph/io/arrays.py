@@ -84,7 +84,7 @@ def _load(path: Path) -> dict[str, Array]:
 
 
 def _flattened(struct: dict[str, Any], prefix: str = "") -> dict[str, Array]:
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, value in struct.items():
         if isinstance(value, dict):
             arrays |= _flattened(value, f"{prefix}{name}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,11 @@ from numpy.typing import NDArray
 
 from octgraph.errors import InputError, SettingError
 from octgraph.io.arrays import Array, arranged, is_image, layouts, read_arrays, suffix_of
-from octgraph.layers.masks import UNKNOWN, mask_to_surfaces, surfaces_to_mask
+from octgraph.layers.masks import UNKNOWN, mask_to_surfaces, out_of_order
 from octgraph.surfaces import SURFACES
 
-LEAST_ORDERED = 0.8
-"""The share of labels that must lie in anatomical order. Misnamed ones fall far below it."""
+MOST_OUT_OF_ORDER = 0.3
+"""The share of one label's voxels that may lie out of order. A misnamed label has far more."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +54,13 @@ class TracingFormat:
 
 
 def read_tracing(
-    path: Path, shape: Sequence[int], form: TracingFormat | None = None
+    path: Path, shape: Sequence[int], form: TracingFormat | None = None, *, strict: bool = True
 ) -> NDArray[np.float32]:
-    """Heights `[11, y, x]`, NaN where untraced, for a scan of `shape` `[y, z, x]`."""
-    reader = _Reader(path, dict(zip("yzx", shape, strict=True)), form or TracingFormat())
+    """Heights `[11, y, x]`, NaN where untraced, for a scan of `shape` `[y, z, x]`.
+
+    `strict` refuses a mask whose labels are not in the order given.
+    """
+    reader = _Reader(path, dict(zip("yzx", shape, strict=True)), form or TracingFormat(), strict)
     heights = np.full((len(SURFACES), shape[0], shape[2]), np.nan, np.float32)
     for name, surface in reader.surfaces().items():
         heights[SURFACES.index(name)] = surface
@@ -91,6 +95,7 @@ class _Reader:
     path: Path
     sizes: dict[str, int]
     form: TracingFormat
+    strict: bool
 
     def surfaces(self) -> dict[str, Array]:
         arrays = read_arrays(self.path)
@@ -102,6 +107,13 @@ class _Reader:
         names = {key: key.rpartition(".")[2].strip().lower() for key in arrays}
         named = {name: arrays[key] for key, name in names.items() if name in SURFACES}
         if named and len(named) == sum(name in SURFACES for name in names.values()):
+            shapes = {array.shape for array in named.values()}
+            for key, name in names.items():
+                # Passing over a mistyped name would silently leave a surface unscored.
+                if arrays[key].shape in shapes and name not in SURFACES and _near_a_surface(name):
+                    raise InputError(
+                        f"{self.path} holds {key}, which is not one of {', '.join(SURFACES)}."
+                    )
             return self.named_heights(named)
         if len(arrays) > 1:
             raise self.needs(
@@ -157,20 +169,14 @@ class _Reader:
                 f"labels=[...] from the top down, and {self.form.option}.ignore=[...] for others",
             )
         # One B-scan at a time, because a fit takes many times a mask's memory.
-        heights, fitted, total = [], 0, 0
-        for bscan in array:
-            regions = _regions(bscan, labels)
-            heights.append(mask_to_surfaces(regions, count))
-            fit = surfaces_to_mask(heights[-1], len(regions))
-            inside = (regions > 0) & (regions < count)
-            fitted += int((inside & ((fit == regions) | (fit == UNKNOWN))).sum())
-            total += int(inside.sum())
-        surfaces = torch.stack(heights, dim=1).numpy()
-        if fitted < LEAST_ORDERED * total or (total and np.isnan(surfaces).all()):
+        regions = [_regions(bscan, labels) for bscan in array]
+        if self.strict and not _in_order(regions, count):
             raise self.needs(
-                f"does not have its labels in the order {labels} from the top down", "labels=[...]"
+                f"does not have its labels in the order {labels} from the top down",
+                f"labels=[...], and {self.form.option}.ignore=[...] for those that are no layer",
             )
-        return dict(zip(names, surfaces, strict=True))
+        heights = torch.stack([mask_to_surfaces(bscan, count) for bscan in regions], dim=1)
+        return dict(zip(names, heights.numpy(), strict=True))
 
     def arrange(self, array: Array, sizes: dict[str, int], *, conventional: bool) -> Array:
         fitting = layouts(array, sizes)
@@ -199,6 +205,18 @@ class _Reader:
     def needs(self, problem: str, option: str) -> InputError:
         stop = "" if option.endswith("...") else "."
         return InputError(f"{self.path} {problem}. Give {self.form.option}.{option}{stop}")
+
+
+def _near_a_surface(name: str) -> bool:
+    return bool(get_close_matches(name, SURFACES, cutoff=0.7))
+
+
+def _in_order(bscans: Sequence[torch.Tensor], count: int) -> bool:
+    sizes, strays = torch.zeros(2, count + 1)
+    for regions in bscans:
+        sizes += regions[regions != UNKNOWN].bincount(minlength=count + 1)
+        strays += regions[out_of_order(regions, count)].bincount(minlength=count + 1)
+    return bool((strays <= MOST_OUT_OF_ORDER * sizes).all())
 
 
 def _regions(bscan: Array, labels: Sequence[int]) -> torch.Tensor:

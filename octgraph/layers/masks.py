@@ -4,6 +4,8 @@
 A voxel belongs to the region in which its centre lies.
 """
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -41,13 +43,31 @@ def mask_to_surfaces(mask: Tensor, count: int) -> Heights:
     >>> mask_to_surfaces(torch.tensor([[0], [1], [1], [2]]), count=2).flatten().tolist()
     [0.5, 2.5]
     """
-    known = mask != UNKNOWN
-    last_row = mask.shape[-2] - 1
+    depth, known = mask.shape[-2], mask != UNKNOWN
     surfaces = []
-    for index in range(count):
-        votes = (mask > index).to(torch.int8) * 2 - known.to(torch.int8)
-        wrong, row_above = votes.cumsum(-2, dtype=torch.int32).min(-2, keepdim=True)
-        next_is_known = known.gather(-2, (row_above + 1).clamp(max=last_row))
-        found = (wrong < 0) & (row_above < last_row) & next_is_known
-        surfaces.append(torch.where(found, row_above + 0.5, torch.nan).squeeze(-2))
+    for above in _rows_above(mask, count):
+        found = (above > 0) & (above < depth) & known.gather(-2, above.clamp(max=depth - 1))
+        surfaces.append(torch.where(found, above - 0.5, torch.nan).squeeze(-2))
     return torch.stack(surfaces)
+
+
+def out_of_order(mask: Tensor, count: int) -> Tensor:
+    """Which voxels lie on the wrong side of a surface that `mask_to_surfaces` fits.
+
+    >>> out_of_order(torch.tensor([[0], [1], [1], [0], [1], [1]]), count=1).flatten().tolist()
+    [False, False, False, True, False, False]
+    """
+    rows = torch.arange(mask.shape[-2], device=mask.device).unsqueeze(-1)
+    fitted = torch.zeros_like(mask)
+    for above in _rows_above(mask, count):
+        fitted += rows >= above
+    return (fitted != mask) & (mask != UNKNOWN)
+
+
+def _rows_above(mask: Tensor, count: int) -> Iterator[Tensor]:
+    """How many rows `[..., 1, x]` lie above each surface's best cut: the fewest, in a tie."""
+    known = (mask != UNKNOWN).to(torch.int8)
+    for index in range(count):
+        votes = (mask > index).to(torch.int8) * 2 - known
+        gain, last_above = votes.cumsum(-2, dtype=torch.int32).min(-2, keepdim=True)
+        yield torch.where(gain < 0, last_above + 1, 0)
