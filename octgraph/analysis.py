@@ -34,7 +34,7 @@ def analyse(
     if any(override.lstrip("+").startswith("scan.") for override in overrides):
         raise InputError("Give a scan's facts when you read it: octgraph.read(path, eye='OD').")
     built = model if isinstance(model, LayerModel) else None
-    choices = {"model": None if built else model, "solver": solver, "vessels": vessels}
+    choices = {"model": model if built is None else None, "solver": solver, "vessels": vessels}
     chosen = [f"{key}={value}" for key, value in choices.items() if value is not None]
     return Analyser(compose("infer", [*chosen, *overrides]), built)(scan)
 
@@ -47,7 +47,7 @@ class Analyser:
 
     def __init__(self, config: DictConfig | None = None, model: LayerModel | None = None) -> None:
         config = compose("infer") if config is None else config
-        self.model = build_model(config) if model is None else model
+        self.model = build_model(config) if model is None else model.eval()
         settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
         if model is not None:
             kind = type(model)

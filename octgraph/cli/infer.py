@@ -22,6 +22,8 @@ examples:
 Open index.html in the output folder. The exit status is 1 if a scan failed.
 """
 
+import atexit
+import gc
 import sys
 import textwrap
 from collections import Counter
@@ -37,6 +39,8 @@ def main(argv: Sequence[str]) -> int:
     """Run `octgraph infer`."""
     from octgraph.cli.arguments import run
 
+    # The interpreter's last garbage collection, over all of torch, takes half a second.
+    atexit.register(gc.freeze)
     return run("infer", argv, _infer)
 
 
@@ -56,6 +60,4 @@ def _print_row(row: Mapping[str, object], number: int, total: int) -> None:
     line = f"{counter}{row['status']:<6} {row['scan']}"
     if row["reason"]:
         line += "\n" + textwrap.indent(str(row["reason"]), " " * (len(counter) + 7))
-    # A file's name may hold bytes that are not text.
-    line = line.encode(errors="backslashreplace").decode()
     print(line, file=sys.stderr if row["status"] == "failed" else sys.stdout, flush=True)

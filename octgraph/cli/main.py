@@ -5,6 +5,7 @@ exit status. It imports what is slow inside `main`, so that help is instant.
 """
 
 import difflib
+import io
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ _REFUSED, _INTERRUPTED = 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not suit the terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except OctgraphError as error:

@@ -1,12 +1,13 @@
 """Analysing many scans, so that a bad one costs only its own row."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from octgraph.analysis import Analyser
 from octgraph.cohort.output import OWN_COLUMNS, Output, Row
@@ -27,8 +28,9 @@ SIMULATED = Entry(name="simulated eye", path=Path())
 
 def infer(config: DictConfig, progress: Progress | None = None) -> list[Row]:
     """Analyse `config.inputs`, or a simulated eye, into `config.output`; return their rows."""
-    given = {str(key): str(value) for key, value in config.scan.items() if value is not None}
-    inputs, folder = [str(path) for path in config.inputs], Path(config.output)
+    settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    given = {key: str(value) for key, value in settings["scan"].items() if value is not None}
+    inputs, folder = [str(path) for path in settings["inputs"]], Path(settings["output"])
     if not inputs and given.keys() & FACTS:
         raise SettingError("scan.* describes a scan, but none was named.")
     entries = find_scans(inputs, skip=[folder]) if inputs else [SIMULATED]
@@ -53,7 +55,7 @@ def _row(entry: Entry, given: Mapping[str, str], analyser: Analyser, output: Out
         "folder": "",
         **{f"manifest_{key}" if key in OWN_COLUMNS else key: carried[key] for key in carried},
         "model": analyser.settings["model_name"],
-        "path": "" if entry is SIMULATED else str(entry.path.absolute()),
+        "path": "" if entry is SIMULATED else os.path.realpath(entry.path),
     }
     try:
         started = time.perf_counter()
@@ -79,7 +81,7 @@ def _read(entry: Entry, facts: Mapping[str, str]) -> Scan:
 
 
 def _short_name(entry: Entry) -> str:
-    path = entry.path.absolute()
+    path = Path(os.path.abspath(entry.path))  # noqa: PTH100 (resolves `..`, but not links)
     return entry.name if entry is SIMULATED else path.name if path.is_dir() else path.stem
 
 

@@ -33,7 +33,7 @@ class Output:
             raise InputError(f"{folder} is a file, but output must be a folder.")
         if self.index.exists() and not is_our_page(self.index):
             raise _not_ours(self.index)
-        self._earlier_rows()
+        self._listed = {row.get("folder"): row.get("path") for row in self._earlier_rows()}
         folder.mkdir(parents=True, exist_ok=True)
 
     def folder_for(self, scan: Scan, name: str) -> Path:
@@ -44,24 +44,28 @@ class Output:
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()
         folders = [self.folder / f"{plain}{end}" for end in ("", f"-{digest[:8]}", f"-{digest}")]
         earlier = [folder for folder in folders if stored_scan(folder) == identity]
-        return (earlier or [folder for folder in folders if not folder.exists()] or folders)[0]
+        # A name that the table gives to another scan is taken, even if that folder was deleted.
+        path = identity["path"] or ""
+        free = [f for f in folders if not f.exists() and self._listed.get(f.name, path) == path]
+        return (earlier or free or folders[-1:])[0]
 
     def publish(self, rows: Sequence[Row]) -> None:
         """Write the table and the index: the rows of other scans from earlier runs, then `rows`.
 
-        A row replaces the earlier one of the same folder, and keeps the cells that the user added
-        to it. So a failure, which has no folder, never takes the place of a result.
+        A row replaces the earlier one of the same result, and keeps the cells that the user added
+        to it. A failure replaces only an earlier failure, never a result.
         """
         tried = {row["path"] for row in rows}
-        redone = {row["folder"] for row in rows if row["folder"]}
-        kept: list[Row] = []
-        replaced: dict[object, Row] = {}
-        for row in self._earlier_rows():
-            if row.get("folder") in redone:
-                replaced[row["folder"]] = row
-            elif row.get("folder") or row.get("path") not in tried:
-                kept.append(row)
-        table = [*kept, *({**replaced.get(row["folder"], {}), **row} for row in rows)]
+        redone = {(row["path"], row["folder"]) for row in rows}
+        earlier: list[Row] = [*self._earlier_rows()]
+        keys = [(row.get("path"), row.get("folder")) for row in earlier]
+        replaced = dict(zip(keys, earlier, strict=True))
+        table = [
+            row
+            for (path, folder), row in zip(keys, earlier, strict=True)
+            if (path, folder) not in redone and (folder or path not in tried)
+        ]
+        table += [{**replaced.get((row["path"], row["folder"]), {}), **row} for row in rows]
         carried = dict.fromkeys(key for row in table for key in row if key not in OWN_COLUMNS)
         write_table(self.table, table, [*LEADING, *carried, *MEASUREMENTS, *TRAILING])
         write_atomically(self.index, index_page(table))

@@ -1,6 +1,7 @@
 """The facts of a scan's geometry, as people type them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -37,7 +38,7 @@ _SYNONYMS = {
 }
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
 _OVERRULED = ", overruling "
-_MICROMETRES = re.compile(r"\s*[uµμ]m$")
+_MICROMETRES = re.compile(r"\s*[uμ]m$")
 
 
 def parse_fact(name: str, value: object) -> str | float | None:
@@ -46,7 +47,7 @@ def parse_fact(name: str, value: object) -> str | float | None:
     >>> parse_fact("eye", " right "), parse_fact("spacing_z_um", "3,87"), parse_fact("eye", "N/A")
     ('OD', 3.87, None)
     """
-    text = str(value).strip().lower()
+    text = unicodedata.normalize("NFKC", str(value)).strip().lower().removesuffix(".")
     if text in _UNKNOWN:
         return None
     if name in SPACING_RANGES_UM:

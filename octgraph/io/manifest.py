@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -113,6 +114,8 @@ def read_rows(path: Path, key: str = "scan") -> Iterator[Row]:
         if any(values) and record != records[start]:
             values += [""] * (len(header) - len(values))
             cells = {name: value for name, value in zip(header, values, strict=False) if name}
+            if "subject" in cells:  # Two spellings that look alike must not become two people.
+                cells["subject"] = " ".join(unicodedata.normalize("NFC", cells["subject"]).split())
             yield Row(number, cells, [value for value in values[len(header) :] if value])
 
 

@@ -101,7 +101,8 @@ def _bscan_numbers(files: Sequence[Path]) -> list[int]:
 def _not_one_series(folder: Path, one: Path, other: Path) -> InputError:
     return InputError(
         f"{folder} holds images that are not one numbered series, such as {one.name} and "
-        f"{other.name}.\nGive each scan its own folder, with its B-scans numbered in order."
+        f"{other.name}.\nGive each scan its own folder, with its B-scans numbered in order. If "
+        "each image is a scan, name the files themselves."
     )
 
 

@@ -1,11 +1,13 @@
 """Finding the fovea, where the inner layers end.
 
-The pit is a poor guide, since oedema fills it and drusen lift it. The ganglion cell complex thins
-to almost nothing there even in a swollen retina, and is at its thickest all around.
+The ganglion cell complex thins to almost nothing there, even in a swollen retina, and is at its
+thickest all around. The pit, which oedema fills and drusen lift, is only the second guide: it
+serves where glaucoma has taken the ganglion cells.
 """
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,24 +19,38 @@ _CENTRE_BLUR_UM, _RING_BLUR_UM = 120, 250
 _RING_RADIUS_UM = 1000
 _DIRECTIONS = 12
 _LEAST_DIRECTIONS = 7
-_LEAST_DIP_UM = 20
-_LEAST_DIP_SHARE = 0.25
-# The optic cup is a dip too, but in a ring of nerve fibres.
-_THICKEST_RNFL_UM = 60
+_LEAST_DIP_UM = {"gcc": 25, "retina": 40}
+_CLEAR_DIP_SHARE = 0.4
+_FLOOR_UM = 10
+_THIN_RNFL_UM = 40
 
 
-def find_fovea(thickness: Mapping[str, Map], spacing_um: tuple[float, float]) -> Point | None:
-    """The fovea of a raster, from its thickness maps, or None if it shows no clear one."""
-    centre = _blur(thickness["gcc"], spacing_um, _CENTRE_BLUR_UM)
-    ring = _around(_blur(thickness["gcc"], spacing_um, _RING_BLUR_UM), 0.25)
-    fibres = _around(_blur(thickness["rnfl"], spacing_um, _RING_BLUR_UM), 0.75)
-    dip = ring - centre
-    is_clear = (dip > _LEAST_DIP_UM) & (dip > _LEAST_DIP_SHARE * ring)
-    dip = np.where(is_clear & (fibres < _THICKEST_RNFL_UM), dip, 0)
-    if not dip.any():
-        return None
-    y, x = np.unravel_index(dip.argmax(), dip.shape)
-    return _bottom(centre, int(y), int(x))
+class Fovea(NamedTuple):
+    """Where the fovea lies, and what is doubtful about it."""
+
+    place: Point
+    is_faint: bool
+    may_be_disc: bool
+
+
+def find_fovea(thickness: Mapping[str, Map], spacing_um: tuple[float, float]) -> Fovea | None:
+    """The fovea of a raster, from its thickness maps, or None if it shows none."""
+
+    def ring_of(layer: str, quantile: float) -> Map:
+        return _around(_blur(thickness[layer], spacing_um, _RING_BLUR_UM), quantile)
+
+    # The optic cup is a dip too, but in a ring of nerve fibres, not of cells.
+    fibres, cells = ring_of("rnfl", 0.5), ring_of("gcipl", 0.5)
+    is_macular = fibres < np.maximum(cells, _THIN_RNFL_UM)
+    for layer, least_dip in _LEAST_DIP_UM.items():
+        # A low quantile, since a fovea is thinner than its ring on nearly every side.
+        ring, centre = ring_of(layer, 0.25), _blur(thickness[layer], spacing_um, _CENTRE_BLUR_UM)
+        dip = np.nan_to_num(ring - centre) * is_macular
+        y, x = map(int, np.unravel_index(dip.argmax(), dip.shape))
+        if dip[y, x] > least_dip and (place := _bottom(centre, y, x)):
+            is_deep = layer == "gcc" and dip[y, x] > _CLEAR_DIP_SHARE * ring[y, x]
+            return Fovea(place, is_faint=not is_deep, may_be_disc=bool(fibres[y, x] > cells[y, x]))
+    return None
 
 
 def _blur(values: Map, spacing_um: tuple[float, float], sigma_um: float) -> Map:
@@ -70,7 +86,7 @@ def _bottom(thickness: Map, y: int, x: int) -> Point | None:
     rows, columns = np.indices(thickness.shape)
     is_near = np.hypot(rows - y, columns - x) * _STEP_UM <= _RING_RADIUS_UM / 2
     near = np.where(is_near & np.isfinite(thickness), thickness, np.inf)
-    depth = np.maximum(near.min() + _LEAST_DIP_UM / 2 - near, 0)
+    depth = np.maximum(near.min() + _FLOOR_UM - near, 0)
     if depth[[0, -1]].any() or depth[:, [0, -1]].any():
         return None
     y_um, x_um = (float(np.average(axis, weights=depth)) * _STEP_UM for axis in (rows, columns))

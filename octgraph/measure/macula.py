@@ -14,6 +14,7 @@ from octgraph.scan import Geometry
 from octgraph.surfaces import LAYERS
 
 WIDEST_BSCAN_STEP_UM = 500
+_MOST_OFFSET_UM = 1000
 
 LAYER_ORDER = ("retina", *(layer for layer in LAYERS if layer != "retina"))
 COLUMNS = (
@@ -58,14 +59,23 @@ def measure_macula(
         return macula
     spacing_um = (step_um, geometry.spacing_x_um)
     middle = Point(*((count - 1) * step / 2 for count, step in zip(shape, spacing_um, strict=True)))
-    macula.fovea = find_fovea(thickness, spacing_um)
-    if macula.fovea:
-        macula.measurements.update(fovea_x_um=macula.fovea.x_um, fovea_y_um=macula.fovea.y_um)
+    fovea = find_fovea(thickness, spacing_um)
+    if fovea and fovea.may_be_disc and geometry.region is None:
+        fovea = None
+    if fovea:
+        macula.fovea = fovea.place
+        macula.measurements.update(fovea_x_um=fovea.place.x_um, fovea_y_um=fovea.place.y_um)
 
     if centre == "scan":
         macula.grid_centre = middle
-    elif macula.fovea:
-        macula.grid_centre = macula.fovea
+    elif fovea:
+        macula.grid_centre = fovea.place
+        if fovea.is_faint or fovea.may_be_disc:
+            macula.reasons.append("The fovea is faint, so check where the grid lies.")
+        if (offset_um := math.dist(fovea.place, middle)) > _MOST_OFFSET_UM:
+            macula.reasons.append(
+                f"The fovea lies {offset_um / 1000:.1f} mm off the scan's centre."
+            )
     elif geometry.region == "macula":
         macula.grid_centre = middle
         macula.reasons.append("No fovea was found, so the grid lies on the scan's centre.")

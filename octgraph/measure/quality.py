@@ -15,8 +15,9 @@ def doubts(retina_um: Map, geometry: Geometry) -> Iterator[str]:
     """What is suspicious about a scan whose retina has this thickness."""
     seen = retina_um[np.isfinite(retina_um)]
     unseen = 1 - seen.size / retina_um.size
-    # The retina does not exist inside the disc, so a disc scan always has a gap.
-    if unseen > (0.5 if geometry.region == "disc" else _MOST_UNSEEN):
+    if geometry.region == "disc":
+        yield "The layer models are made for the macula, so check the surfaces near the disc."
+    elif unseen > _MOST_UNSEEN:
         yield f"The retina cannot be seen in {100 * unseen:.0f} % of the A-scans."
     if seen.size and not _MEDIAN_RETINA_UM[0] < (median := np.median(seen)) < _MEDIAN_RETINA_UM[1]:
         yield (

@@ -112,7 +112,7 @@ class _Cutter:
 
     def section(self, index: int, image: Tensor, heights: Map, uncertainty: Map | None) -> Section:
         picture, top = self.crop(image, heights)
-        width_um, depth_um = (picture.size * self.spacing_um).tolist()
+        width_um, depth_um = np.multiply(picture.size, self.spacing_um).tolist()
         size = (min(picture.width, _LARGEST_PICTURE[0]), min(picture.height, _LARGEST_PICTURE[1]))
         return Section(
             index=index,

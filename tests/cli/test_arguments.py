@@ -1,0 +1,106 @@
+import subprocess
+import sys
+
+import pytest
+from hydra import compose as hydra_compose
+from hydra import initialize
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from omegaconf import OmegaConf
+
+from octgraph.cli.arguments import run
+from octgraph.cli.main import COMMANDS, main
+from octgraph.config import compose
+
+
+def composed(*argv):
+    configs = []
+    run("infer", argv, configs.append)
+    return OmegaConf.to_container(configs[0], resolve=True)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=10)
+@given(st.lists(st.text("a1 ,'\"\\${}[]():=*?µ#", min_size=1), min_size=8))
+def test_paths_arrive_as_typed(paths):
+    config = composed(f"output={paths[0]}", "--", *paths)
+    assert (config["output"], config["inputs"]) == (paths[0], paths)
+
+
+def test_words_that_hydra_would_convert(tmp_path):
+    (tmp_path / "visit=1").mkdir()
+    paths = ["1e3", "null", "???", "${x}", "\\${x}", "visit=1", "a b=c.tif"]
+    config = composed(*paths, "output=1e3", "scan.subject=007", "scan.site=a,b", "scan.Eye=od")
+    assert (config["inputs"], config["output"]) == (paths, "1e3")
+    assert [config["scan"][key] for key in ("subject", "site", "eye")] == ["007", "a,b", "od"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("infre", "Did you mean infer?"),
+        ("infer modle=graph", "Did you mean model?"),
+        ("infer model=grpah", "Did you mean graph?"),
+        ("infer model=runs/gone", "a run's folder"),
+        ("infer model=", "not a choice"),
+        ("infer solver=maxflow", "Did you mean pymaxflow?"),
+        ("infer vessels=unet", "The choices are: none."),
+        ("infer grid.centre=middle", "fovea, scan"),
+        ("infer grid.center=scan", "Did you mean grid.centre?"),
+        ("infer grid=3", "a group of settings"),
+        ("infer eye=OD", "Did you mean scan.eye?"),
+        ("infer scan.spacing_x=11", "Did you mean scan.spacing_x_um?"),
+        ("infer scan.spacing_x_um=0.0117", "write 11.7"),
+        ("infer scan.eye=OD", "none was named"),
+        ("infer --output results", "output=VALUE"),
+        ("infer --multirn", "Did you mean --multirun?"),
+        ("infer -m model=graph,lee2009", "no --multirun"),
+        ("infer solver=pseudoflow,pymaxflow", "several values"),
+        ("infer solver=[a", "cannot be parsed"),
+        ("infer solver=${nothing}", "cannot be set"),
+        ("infer +model.nothing=1", "cannot be built"),
+        ("infer output=", "needs a value"),
+        ("infer --config-dir gone", "does not exist"),
+        ("infer gone.tif", "gone.tif does not exist"),
+    ],
+)
+def test_mistakes_get_a_short_error_and_leave_no_files(line, message, capsys, tmp_path):
+    assert main(line.split()) == 2
+    error = capsys.readouterr().err
+    assert error.startswith("error: ")
+    assert message in error
+    assert len(error.splitlines()) <= 3
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_model_from_a_folder_or_a_file(tmp_path):
+    (tmp_path / "my run, 2").mkdir()
+    config = composed("model=my run, 2", "trust=mine")
+    assert config["model"]["folder"] == str(tmp_path / "my run, 2")
+    assert (config["model"]["trust"], config["model_name"]) == (["mine"], "my_run_2")
+    (tmp_path / "mine.yaml").write_text("_target_: mine.Model\nwidth: 8\n")
+    config = composed("model=mine.yaml", "model.width=4")
+    assert config["model"] == {"_target_": "mine.Model", "width": 4}
+
+
+def test_composing_inside_another_hydra_program():
+    with initialize(version_base="1.3", config_path=None):
+        assert compose("infer", ["model=lee2009"]).model_name == "lee2009"
+        assert hydra_compose(overrides=["+a=1"]) == {"a": 1}
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
+def test_help_fits_a_screen_and_imports_nothing_slow(command):
+    code = (
+        "import sys; from octgraph.cli.main import main; main(sys.argv[1:]); "
+        "assert not {'torch', 'hydra', 'numpy'} & set(sys.modules)"
+    )
+    argv = [sys.executable, "-c", code, *command, "--help"]
+    lines = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert len(lines) <= 40
+    assert max(map(len, lines)) <= 100
+    assert any(line.strip().startswith("octgraph ") for line in lines[1:])

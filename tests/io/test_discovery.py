@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from octgraph.errors import InputError
+from octgraph.io.discovery import find_scans
+
+
+def test_a_study_folder(tmp_path):
+    stacks = ["scan1.tif", "scan2.tif", "scan10.tif"]
+    others = [
+        "cirrus/p_OD_sn1_cube_z.img",
+        "cirrus/p_OD_sn1_hidef.img",
+        "cirrus/p_OD_sn1_lslo.bin",
+        "listed/unlisted.npy",
+        "listed/x.npy",
+        "old/eye/preview.jpg",
+        "old/eye/result.json",
+        "old/eye/surfaces.npz",
+        "out/a.npy",
+        "scan3.tif",
+        "series/1.png",
+        "series/2.png",
+        "series/slo.png",
+        "singles/a.png",
+        "singles/b.png",
+        "vendor.vol",
+        ".hidden/a.npy",
+        "notes.txt",
+    ]
+    for name in stacks:
+        tifffile.imwrite(tmp_path / name, np.zeros((5, 8, 9), np.uint8))
+    for name in others:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "listed/manifest.csv").write_text("scan,eye\nx.npy,OD\n")
+    (tmp_path / "singles/loop").symlink_to(tmp_path)
+
+    inputs = [str(tmp_path / name) for name in ("", "scan2.tif")]
+    entries = find_scans(inputs, skip=[tmp_path / "out"])
+    assert [entry.path.relative_to(tmp_path).as_posix() for entry in entries] == [
+        "cirrus/p_OD_sn1_cube_z.img",
+        "listed/x.npy",
+        "scan1.tif",
+        "scan2.tif",
+        "scan3.tif",
+        "scan10.tif",
+        "series",
+        "singles/a.png",
+        "singles/b.png",
+        "vendor.vol",
+    ]
+    assert entries[1].facts == {"eye": "OD"}
+
+
+def test_nothing_to_read(tmp_path):
+    with pytest.raises(InputError, match="holds no scans"):
+        find_scans([str(tmp_path)])
+    with pytest.raises(InputError, match="does not exist"):
+        find_scans([str(tmp_path / "gone")])
+
+
+def test_one_missing_path_among_several_is_kept_for_its_row(tmp_path):
+    (tmp_path / "a.npy").touch()
+    assert find_scans([str(tmp_path / "a.npy"), "gone.npy"])[1].path == Path("gone.npy")

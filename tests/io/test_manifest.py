@@ -1,0 +1,127 @@
+import csv
+import pickle
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from octgraph.errors import InputError
+from octgraph.io.manifest import ManifestError, read_manifest
+from octgraph.io.tables import read_table, write_table
+
+CLEAN = """\
+scan,subject,eye,spacing_z_um,surfaces,grader,Site
+a.tif,007,OD,3.872,a1.npz,A,Köln
+sub/b.tif,p 2,OS,1.953,,,Oslo
+a.tif,007,OD,3.872,a2.npz,B,Köln
+"""
+
+
+@pytest.fixture
+def save(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for name in ("a.tif", "sub/b.tif"):
+        (tmp_path / name).touch()
+
+    def save(text, encoding="utf-8"):
+        (tmp_path / "manifest.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "manifest.csv"
+
+    return save
+
+
+def test_graders_rows_are_merged(save, tmp_path):
+    a, b = read_manifest(save(CLEAN))
+    assert (a.name, a.path, a.rows, a.subject) == ("a.tif", tmp_path / "a.tif", (2, 4), "007")
+    assert a.facts == {"eye": "OD", "spacing_z_um": 3.872}
+    assert a.labels == {"surfaces": {"A": tmp_path / "a1.npz", "B": tmp_path / "a2.npz"}}
+    assert a.label_rows == {("surfaces", "A"): 2, ("surfaces", "B"): 4}
+    assert (a.columns["Site"], b.labels) == ("Köln", {})
+
+
+VARIANTS = {
+    "Excel": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "decimal comma": CLEAN.replace(",", ";").replace("3.8", "3,8").replace("1.9", "1,9"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "title": "Our study, by scan\n\n" + CLEAN,
+    "title that says scan": "Scan\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows and columns": CLEAN.replace("\n", ",,\n,,,,\n\n"),
+    "spaces": CLEAN.replace(",", " , ").replace("p 2", "p\xa02"),
+    "headings": CLEAN.replace("scan,", "SCAN,").replace("spacing_z_um", "Spacing Z (µm)"),
+    "words": CLEAN.replace("OD", "Right").replace("OS", "l").replace("3.872", "3.872 µm"),
+    "backslashes": CLEAN.replace("sub/b", "sub\\b"),
+    "repeated header": CLEAN + CLEAN,
+}
+
+
+@pytest.mark.parametrize("text", VARIANTS.values(), ids=VARIANTS)
+def test_manifests_as_people_save_them(save, text):
+    def meaning(entries):
+        return [(e.path, e.subject, e.facts, e.labels, e.columns) for e in entries]
+
+    assert meaning(read_manifest(save(text))) == meaning(read_manifest(save(CLEAN)))
+
+
+def test_every_fault_is_listed_with_its_row(save):
+    path = save(
+        "A title\n"
+        "scan,subject,eye,spacing_z_um,surfaces\n"
+        "a.tif,1,OD,3.87,a1.npz\n"
+        "./a.tif,2,OS,3.87,a2.npz\n"
+        "\n"
+        "gone.tif,3,both,0.00387,\n"
+        ",4,OD,3.87,\n"
+        "sub/b.tif,5,OD,3,87,b.npz\n"
+    )
+    with pytest.raises(ManifestError) as caught:
+        read_manifest(path)
+    expected = [
+        (4, "two surfaces files"),
+        (4, "eye is OS, but OD"),
+        (4, "subject is 2, but 1"),
+        (6, "does not exist"),
+        (6, "eye must be"),
+        (6, "write 3.87"),
+        (7, "scan cell is empty"),
+        (8, "more cells"),
+    ]
+    faults = pickle.loads(pickle.dumps(caught.value)).faults
+    for fault, (row, words) in zip(faults, expected, strict=True):
+        assert fault.row == row
+        assert words in fault.message
+    assert [len(entry.faults) for entry in read_manifest(path, strict=False)] == [3, 3, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "cause"),
+    [
+        (CLEAN, "cp1252", "CSV UTF-8"),
+        (CLEAN, "utf-16", "CSV UTF-8"),
+        ("file,eye\na.tif,OD\n", "utf-8", "column named scan"),
+        ("scan,eye,Eye\na.tif,OD,OS\n", "utf-8", "two columns named eye"),
+        ("scan,eye\n", "utf-8", "lists no scans"),
+        ('scan,eye\n"a.tif,OD\nb.tif,OS\n', "utf-8", "closing quote"),
+    ],
+)
+def test_tables_that_cannot_be_read(save, text, encoding, cause):
+    with pytest.raises(InputError, match=cause):
+        read_manifest(save(text, encoding))
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    row = {"=a": "=1+1", "b": "@x", "c": "-1.5", "d": -2.0, "e": float("nan"), "f": " +x"}
+    write_table(tmp_path / "t.csv", [row])
+    assert list(csv.reader((tmp_path / "t.csv").read_text().splitlines())) == [
+        ["'=a", "b", "c", "d", "e", "f"],
+        ["'=1+1", "'@x", "-1.5", "-2.0", "", "' +x"],
+    ]
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.text("'=+-@ \t\r\n\",1aµ"))
+def test_any_text_survives_a_table(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "round_trip.csv"
+    write_table(path, [{"a": text, "b": "x"}])
+    assert read_table(path) == [{"a": text, "b": "x"}]
