@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d, pad
+from torch.nn.functional import pad
 
 from octgraph.errors import NoRetinaError
 from octgraph.graph import optimal_surfaces
 from octgraph.layers.borders import remove_borders
 from octgraph.layers.motion import bscan_depths
+from octgraph.layers.rough_costs import NUCLEAR_LAYER_UM, THINNEST_RETINA_UM, ilm_cost, rpe_cost
 from octgraph.ops.bands import gather_band
 from octgraph.ops.curves import smooth_curves
-from octgraph.ops.filters import box, gaussian, window_mean
+from octgraph.ops.filters import box, gaussian
 from octgraph.ops.pyramid import Pyramid
 from octgraph.ops.resample import from_level, pool, pooling_factor, to_level, unpool
 from octgraph.ops.subvoxel import refine_minimum
@@ -22,12 +23,10 @@ from octgraph.surfaces import Heights
 
 ROW_UM = 16
 COLUMN_UM = 80
-THINNEST_UM = 80
-NUCLEAR_ROWS = 8
-ILM_SLOPE = 2.5
+ILM_SLOPE = 2
 RPE_SLOPE = 0.7
-TISSUE = 0.22
-"""Where the vitreous ends, on a scale from the background (0) to the brightest bands (1)."""
+TISSUE = 0.15
+"""The dimmest retina, on a scale from the background (0) to the brightest bands (1)."""
 LEAST_CONTRAST = 8
 """Between the background and the brightest bands, in standard deviations of the noise."""
 
@@ -51,6 +50,8 @@ class Retina:
     """Which of those show the ILM: elsewhere the top of the image cuts it off."""
     outer_visible: Tensor
     """Which of those show the outer band."""
+    clarity: Tensor
+    """How clear the outer band is, from 1 (typical of this scan) to 0 (a shadow, the disc)."""
     dark: float
     bright: float
 
@@ -61,7 +62,7 @@ def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
     volume, first_row, last_row = remove_borders(scan.volume)
     _, depth, width = volume.shape
     no_retina = NoRetinaError(f"{scan.path or 'The image'} shows no retina.")
-    if depth * geometry.spacing_z_um < 2 * THINNEST_UM:
+    if depth * geometry.spacing_z_um < 2 * THINNEST_RETINA_UM:
         raise no_retina
 
     z_factor = pooling_factor(ROW_UM, geometry.spacing_z_um)
@@ -82,19 +83,22 @@ def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
     grid = replace(geometry, spacing_x_um=column_um, spacing_z_um=row_um)
     # Dark rows below the image let the retina leave it; at the top, surfaces just stop.
     image = pad(gaussian(coarse, 0.6, dim=1), (0, 3))
-    ilm = _search(_ilm_cost(image, row_um), ILM_SLOPE, motion, grid, solver)
-    rpe = _search(_rpe_cost(image, ilm, last, row_um), RPE_SLOPE, motion, grid, solver)
+    ilm = _search(ilm_cost(image, row_um, column_um), ILM_SLOPE, motion, grid, solver)
+    cost = rpe_cost(image, ilm, last, row_um)
+    rpe = _search(cost, RPE_SLOPE, motion, grid, solver)
+    clarity = -gather_band(cost, rpe - 1, 3).amin(-1)
 
     visible, layered = _evidence(coarse, ilm, rpe, row_um, noise / (bright - dark))
     if not layered:
         raise no_retina
+    clarity = unpool(clarity / clarity[visible].median().clamp(min=0.1), x_factor, width, -1)
     ilm, rpe = smooth_curves(ilm, visible, 0.5), smooth_curves(rpe, visible, 150 / column_um)
     ilm, rpe = from_level(unpool(torch.stack([ilm, rpe]), x_factor, width, -1), z_factor)
     visible = (unpool(visible.float(), x_factor, width, -1) > 0.5) & (first_row < last_row)
     inner_visible = visible & (ilm > first_row + z_factor) & (ilm < last_row - z_factor)
-    # With the ILM cut off, a band this near the top may as well be the choroid.
+    # With the ILM cut off, a faint band may as well be the choroid.
     thickness_um = (rpe - ilm.maximum(first_row)) * geometry.spacing_z_um
-    is_band = thickness_um > torch.where(inner_visible, 0.25, 1.5) * THINNEST_UM
+    is_band = torch.where(inner_visible, thickness_um > 20, (thickness_um > 60) & (clarity > 0.5))
     return Retina(
         volume=volume,
         ilm=ilm,
@@ -105,6 +109,7 @@ def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
         visible=visible,
         inner_visible=inner_visible,
         outer_visible=visible & is_band & (rpe < last_row - z_factor),
+        clarity=clarity.clamp(0, 1) * visible,
         dark=dark,
         bright=bright,
     )
@@ -125,45 +130,6 @@ def _levels(coarse: Tensor) -> tuple[float, float, float]:
 def _quantile(values: Tensor, share: float) -> float:
     sample = values[:: 1 + len(values) // 20_000]
     return float(sample.quantile(share)) if len(sample) else 0
-
-
-def _ilm_cost(image: Tensor, row_um: float) -> Tensor:
-    """Low where the vitreous gives way to tissue, however dim or bright that tissue is."""
-    # The noise floor falls with depth, so the vitreous can be brighter than the background.
-    above_retina = image.cummax(-1).values < 0.6 * image.amax(-1, keepdim=True)
-    vitreous = image.masked_fill(~above_retina | (image == 0), torch.nan).flatten(1)
-    vitreous = vitreous.nanmedian(1).values.nan_to_num().clamp(max=0.2)[:, None, None]
-    image = pad((image - vitreous).clamp(min=0), (1, 0))
-
-    tissue = image.clamp(max=0.5) * 2
-    rise = window_mean(tissue, 30 / row_um) - window_mean(tissue, -30 / row_um)
-    # Tissue above the ILM is dear, so that an edge within the retina cannot win.
-    overlying = (image / 0.15 - 1).clamp(0, 1)
-    overlying = (overlying.cumsum(-1) - overlying / 2) * row_um / 100
-    # A detached vitreous face is thin and has nothing under it.
-    underlying = window_mean((image / 0.3).clamp(max=1), 80 / row_um)
-    return (overlying - rise - 0.7 * underlying)[..., 1:]
-
-
-def _rpe_cost(image: Tensor, ilm: Heights, last: Heights, row_um: float) -> Tensor:
-    """Low on the last bright band, under the dark nuclear layer."""
-    rows = torch.arange(image.shape[-1], device=image.device)
-    under_ilm_um = (rows - ilm[..., None]) * row_um
-    ridge = gaussian(image, 12 / row_um, dim=-1)
-    # The vitreous must not pass for the nuclear layer, or thick nerve fibres would win.
-    overlying = torch.where(under_ilm_um > 0, ridge, 1)
-    nuclear = -max_pool1d(-pad(overlying, (NUCLEAR_ROWS, 0), value=1), NUCLEAR_ROWS + 1, 1)
-    rebound = _largest_below(_largest_below(ridge) - ridge)
-    score = ridge - 0.6 * nuclear - 0.6 * rebound.minimum(ridge)
-    score = score.clamp(min=0) * (under_ilm_um / THINNEST_UM - 0.5).clamp(0, 1)
-    # Tissue that runs into the last row suggests an outer band beyond it.
-    ending = gather_band(ridge, last.long() - NUCLEAR_ROWS, NUCLEAR_ROWS).amax(-1, keepdim=True)
-    lacking = (2 * ending).clamp(max=0.45)
-    return -torch.where(rows > last[..., None], lacking, score)
-
-
-def _largest_below(values: Tensor) -> Tensor:
-    return values.flip(-1).cummax(-1).values.flip(-1)
 
 
 def _search(cost: Tensor, slope: float, motion: Heights, grid: Geometry, solver: str) -> Heights:
@@ -192,13 +158,14 @@ def _evidence(
     inside = (rows >= ilm[..., None]) & (rows <= rpe.maximum(ilm + 4)[..., None] + 1)
     peak = (box(coarse, 1, dim=-1) * inside).amax(-1)
     # A vessel's shadow is bridged; a blink or the end of the scanned area is not.
-    visible = box(peak, 1, dim=1) > max(0.15, 3 * noise)
+    visible = box(peak, 1, dim=1) > max(TISSUE, 3 * noise)
 
     def brightness(top: Heights, height_um: float) -> Tensor:
         return gather_band(coarse, top, round(height_um / row_um))[visible]
 
     band = brightness(rpe - 1, 48).amax(-1)
-    nuclear = brightness(rpe - 130 / row_um, 130).amin(-1)
+    nuclear = brightness(rpe - NUCLEAR_LAYER_UM / row_um, NUCLEAR_LAYER_UM).amin(-1)
     beneath = brightness(rpe, 500).amin(-1)
     layered = (band - nuclear > 0.15) & (band - beneath > 0.15)
-    return visible, bool(visible.any() and layered.float().mean() > 0.3)
+    in_image = ((rpe > 2) & (rpe < len(rows) - 2))[visible]
+    return visible, bool(layered[in_image].float().mean() > 0.3 and layered.float().mean() > 0.05)

@@ -23,18 +23,19 @@ class Smooth:
     lift_um: float | None = None
 
     def __call__(self, work: Workspace) -> dict[str, Heights]:
-        geometry, visible = work.geometry, work.retina.visible.float()
+        # Shadows and the disc are bridged.
+        geometry, weights = work.geometry, (2.5 * work.retina.clarity - 1.25).clamp(0, 1)
         heights, length = work[self.source], self.length_um / geometry.spacing_x_um
         if self.lift_um:
-            heights = lower_envelope(heights, visible, length, self.lift_um / geometry.spacing_z_um)
+            heights = lower_envelope(heights, weights, length, self.lift_um / geometry.spacing_z_um)
         else:
-            heights = smooth_curves(heights, visible, length)
+            heights = smooth_curves(heights, weights, length)
         if geometry.bscan_step_um and self.length_um > geometry.bscan_step_um:
-            heights = _smooth_across(heights, visible, self.length_um / geometry.bscan_step_um / 2)
+            heights = _smooth_across(heights, weights, self.length_um / geometry.bscan_step_um / 2)
         return {self.into: heights}
 
 
-def _smooth_across(heights: Heights, visible: Heights, length: float) -> Heights:
+def _smooth_across(heights: Heights, weights: Heights, length: float) -> Heights:
     """Smooth along y, leaving each B-scan the depth and tilt that the eye's motion gave it."""
-    smooth = smooth_curves(heights.T, visible.T, length).T
-    return smooth + smooth_curves(heights - smooth, visible, heights.shape[1] / 2)
+    smooth = smooth_curves(heights.T, weights.T, length).T
+    return smooth + smooth_curves(heights - smooth, weights, heights.shape[1] / 2)

@@ -1,0 +1,70 @@
+"""What the ILM and the bright outer band look like in a coarse image `[y, x, z]`.
+
+Brightness runs from 0 (background) to 1 (the brightest bands).
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d, pad
+
+from octgraph.ops.bands import gather_band
+from octgraph.ops.filters import gaussian, window_mean
+from octgraph.surfaces import Heights
+
+THINNEST_RETINA_UM = 80
+NUCLEAR_LAYER_UM = 130
+"""How far above the outer band the dark nuclear layer is looked for."""
+
+
+def ilm_cost(image: Tensor, row_um: float, column_um: float) -> Tensor:
+    """Low where the vitreous gives way to tissue, however dim or bright that tissue is."""
+    impostor = _outer_band_near_a_cut(image, row_um, column_um)
+    # The noise floor falls with depth, so the vitreous can be brighter than the background.
+    above_retina = image.cummax(-1).values < 0.6 * image.amax(-1, keepdim=True)
+    vitreous = image.masked_fill(~above_retina | (image == 0), torch.nan).flatten(1)
+    vitreous = vitreous.nanmedian(1).values.nan_to_num().clamp(max=0.15)[:, None, None]
+    image = pad((image - vitreous).clamp(0, 1), (1, 0))
+
+    rise = window_mean(image, 40 / row_um) - window_mean(image, -40 / row_um)
+    underlying = window_mean((image / 0.4).clamp(max=1), 32 / row_um)
+    # Tissue above the ILM is dear, so that an edge within the retina cannot win.
+    overlying = ((image - 0.04) / 0.18).clamp(0, 1)
+    overlying = (overlying.cumsum(-1) - overlying / 2) * row_um / 130
+    return (overlying - rise - underlying)[..., 1:] + impostor
+
+
+def rpe_cost(image: Tensor, ilm: Heights, last_row: Heights, row_um: float) -> Tensor:
+    """Low on the last bright band, under the dark nuclear layer; never above zero."""
+    rows = torch.arange(image.shape[-1], device=image.device)
+    under_ilm_um = (rows - torch.where(ilm < 0.5, -torch.inf, ilm)[..., None]) * row_um
+    ridge = gaussian(image, 12 / row_um, dim=-1)
+    # The vitreous must not pass for the nuclear layer, or thick nerve fibres would win.
+    reach = max(1, round(NUCLEAR_LAYER_UM / row_um))
+    overlying = pad(torch.where(under_ilm_um > 0, ridge, 1), (reach, 0), value=1)
+    nuclear = -max_pool1d(-overlying, reach + 1, stride=1)
+    next_band = _next_band(ridge).minimum(ridge)
+    score = ridge * (1 + 0.3 * (under_ilm_um / 300).clamp(0, 1)) - 0.6 * nuclear - 0.8 * next_band
+    score = score.clamp(min=0) * (under_ilm_um / THINNEST_RETINA_UM - 0.5).clamp(0, 1)
+    # Tissue that runs into the last row suggests an outer band beyond it.
+    ending = gather_band(ridge, last_row.long() - reach, reach).amax(-1, keepdim=True)
+    return -torch.where(rows > last_row[..., None], (1.3 * ending).clamp(max=0.5), score)
+
+
+def _outer_band_near_a_cut(image: Tensor, row_um: float, column_um: float) -> Tensor:
+    """Where the top of the image cuts the retina, the nuclear layer looks like vitreous.
+
+    The edge under it gives itself away by having no further band beneath.
+    """
+    reach = round(1200 / column_um)
+    near_cut = max_pool1d(image[..., 0], 2 * reach + 1, stride=1, padding=reach) > 0.3
+    penalty = torch.zeros_like(image)
+    skipped = max(1, round(48 / row_um))
+    beneath = _next_band(image[near_cut])[:, skipped + 1 : round(600 / row_um)]
+    penalty[near_cut, 1 : beneath.shape[1] + 1] = 2 * (1.5 - beneath / 0.2).clamp(0, 1)
+    return penalty
+
+
+def _next_band(image: Tensor) -> Tensor:
+    """The greatest climb in brightness that lies wholly under each voxel."""
+    upward = image.flip(-1)
+    return (upward.cummax(-1).values - upward).cummax(-1).values.flip(-1)
