@@ -1,66 +1,77 @@
-"""Optimal surfaces over a grid of columns."""
+"""Optimal surfaces over a grid of columns, for arrays and tensors."""
 
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-import numpy as np
+from numpy.typing import NDArray
 
-from octgraph.errors import InfeasibleError, InputError
-from octgraph.graph import pseudoflow
+from octgraph.graph.arrays import Values, is_tensor
+from octgraph.graph.builders import grid_problem
+from octgraph.graph.problem import Limits
+from octgraph.graph.solvers import solve
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Array = TypeVar("Array", NDArray[Any], "Tensor")
 
 
 def optimal_surfaces(
-    cost: Any,
-    smoothness: Any,
-    separation: Any = (),
+    cost: Array,
+    smoothness: Limits,
+    separation: Sequence[Limits] = (),
     solver: str = "pseudoflow",
     *,
-    offset: Any = None,
-    bounds: Any = None,
-    region_cost: Any = None,
+    offset: "Values | None" = None,
+    bounds: Limits | None = None,
+    region_cost: "Values | None" = None,
+    wrap: tuple[bool, bool] = (False, False),
     threads: int | None = None,
-) -> Any:
-    """Integer heights [surface, y, x] of least total cost [surface, y, x, depth]."""
-    torch = sys.modules.get("torch")
+) -> Array:
+    """The surfaces of least total cost; among equal optima, those of smallest heights.
 
-    def array(value: Any) -> Any:
-        is_tensor = torch is not None and isinstance(value, torch.Tensor)
-        return value.detach().cpu().numpy() if is_tensor else np.asarray(value)
+    Heights and all limits are whole voxels, counted from height 0 whatever the `offset`.
+    None is no limit.
 
-    values = array(cost).astype(np.float64)
-    shape, depth = values.shape[:3], values.shape[3]
-    base = np.broadcast_to(array(0 if offset is None else offset), shape).astype(np.int64)
-    if np.isnan(values).any():
-        raise InputError("cost holds NaN")
-    if region_cost is not None:
-        region = array(region_cost).astype(np.float64)
-        step = region[:-1] - region[1:]
-        rows = (base - base.min(0))[..., None] + np.arange(depth)
-        values += np.take_along_axis(step.cumsum(-1) - step, rows, -1)
-    values = np.minimum(values - values.min(-1, keepdims=True), 1e6)
-    values = np.rint(values * 2**20).astype(np.int64).reshape(-1, depth)
-    lo, hi = base, base + depth - 1
-    if bounds is not None:
-        lo, hi = np.maximum(lo, array(bounds[0])), np.minimum(hi, array(bounds[1]))
-    ids = np.arange(base.size).reshape(shape)
-    links = [(ids[:0], ids[:0], 0)]
-    pairs = (ids[:, :-1], ids[:, 1:]), (ids[:, :, :-1], ids[:, :, 1:])
-    for (p, q), step in zip(pairs, smoothness, strict=True):
-        if step is not None:
-            links += [(p, q, array(step)), (q, p, array(step))]
-    for s, (least, most) in enumerate(separation):
-        links += [(ids[s], ids[s + 1], -array(least)), (ids[s + 1], ids[s], array(most))]
-    a, b, slack = (
-        np.concatenate([np.broadcast_to(k[i], k[0].shape).ravel() for k in links]).astype(np.int32)
-        for i in range(3)
+    Args:
+        cost: `[surface, y, x, depth]`, an array or a tensor. +inf forbids a height.
+        smoothness: the largest step along y and along x. Each is a number or broadcasts to the
+            links, `[surface, y - 1, x]` and `[surface, y, x - 1]`.
+        separation: for each adjacent pair, the (least, most) of `height[i + 1] - height[i]`,
+            as numbers or `[y, x]` arrays. Without it the surfaces are independent.
+        solver: "pseudoflow", or the reference, "pymaxflow". Both give the same heights.
+        offset: the height of `cost[..., 0]`, to search a band; broadcasts to `[surface, y, x]`.
+        bounds: (lowest, highest) heights, inclusive; each broadcasts to `[surface, y, x]`.
+        region_cost: `[surface + 1, y, x, rows]`, paid for each row that lies in a region.
+            Region i holds the rows from `height[i - 1]` up to but not including `height[i]`.
+            Its row 0 is at the least `offset` of the surfaces there.
+        wrap: whether y and x close into rings. A closed axis has one more link, its last.
+        threads: by default torch's setting if torch is loaded, else OMP_NUM_THREADS, else all.
+
+    Returns:
+        int64 heights `[surface, y, x]`, of the same kind as `cost` and on its device.
+
+    Raises:
+        InputError: a cost is NaN, or an argument has the wrong shape.
+        InfeasibleError: no heights satisfy the limits.
+        TooLargeError: the search would not fit in memory.
+
+    >>> import numpy as np
+    >>> cost = np.array([[[[0, 5, 5, 5], [5, 2, 5, 0], [0, 5, 5, 5]]]])
+    >>> optimal_surfaces(cost, smoothness=(1, 1))
+    array([[[0, 1, 0]]])
+    """
+    problem = grid_problem(
+        cost,
+        smoothness,
+        separation,
+        offset=offset,
+        bounds=bounds,
+        region_cost=region_cost,
+        wrap=wrap,
     )
-    lo, hi = lo.ravel().astype(np.int32), hi.ravel().astype(np.int32)
-    if (lo > hi).any() or not pseudoflow.tighten(lo, hi, a, b, slack):
-        raise InfeasibleError("no heights satisfy the limits")
-    order = np.argsort(a, kind="stable")
-    first = np.concatenate([[0], np.cumsum(np.bincount(a, minlength=lo.size))])
-    heights = pseudoflow.pseudoflow(values, base.ravel(), lo, hi, first, b[order], slack[order])
-    heights = heights.reshape(shape).astype(np.int64)
-    if torch is not None and isinstance(cost, torch.Tensor):
-        return torch.from_numpy(heights).to(cost.device)
-    return heights
+    heights: Any = solve(problem, solver, threads=threads)
+    if is_tensor(cost):
+        heights = sys.modules["torch"].from_numpy(heights).to(cost.device)
+    return cast(Array, heights)

@@ -1,0 +1,71 @@
+"""The cores and the memory that a search may use."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from octgraph.errors import SettingError, TooLargeError
+
+Task = TypeVar("Task")
+Flag = NDArray[np.bool_]
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads`, or else torch's setting, OMP_NUM_THREADS or the cores open to this process."""
+    if threads is not None:
+        if not isinstance(threads, Integral) or threads < 1:
+            raise SettingError(f"threads must be 1 or more, not {threads!r}.")
+        return int(threads)
+    if "torch" in sys.modules:
+        return int(sys.modules["torch"].get_num_threads())
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    if setting.isdecimal() and int(setting) > 0:
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def run_tasks(work: Callable[[Task, Flag], None], tasks: Sequence[Task], threads: int) -> None:
+    """Call `work(task, stop)` for each task. Ctrl-C sets `stop[0]`, which `work` must heed.
+
+    Compiled code cannot see a signal, so even a single task gets a thread while this one waits.
+    No thread outlives the call, which keeps forking safe.
+    """
+    stop = np.zeros(1, np.bool_)
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="octgraph")
+    try:
+        for future in [pool.submit(work, task, stop) for task in tasks]:
+            future.result()
+    finally:
+        stop[0] = True
+        pool.shutdown(cancel_futures=True)
+
+
+def require_memory(needed: int, what: str) -> None:
+    """Refuse a job of `needed` bytes that the system would otherwise kill midway."""
+    if needed > 2**26 and needed > (free := available_memory()):
+        raise TooLargeError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
+            "free. Search a narrower band, or fewer columns at a time."
+        )
+
+
+def available_memory() -> int:
+    """Free bytes, within the limit that a container or a batch job may have been given."""
+    limits = []
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for pattern in ("{}/memory.max", "memory/{}/memory.limit_in_bytes"):
+                file = Path("/sys/fs/cgroup", pattern.format(folder))
+                if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdecimal():
+                    limits.append(int(text) - psutil.Process().memory_info().rss)
+    return max(0, min([psutil.virtual_memory().available, *limits]))
