@@ -25,7 +25,7 @@ _PROFILES_UM = {
     "os": (25, 24, 20, 15, 12, 10, 9, 9, 8, 7, 6),
     "iz": (12, 12, 13, 14, 14, 14, 14, 14, 13, 12, 10),
     "iz_gap": (3, 3, 4, 5, 6, 6, 6, 6, 6, 5, 4),
-    "rpe": (18, 18, 18, 18, 18, 18, 18, 17, 17, 17, 16),
+    "rpe": (17, 17, 17, 17, 17, 17, 16, 16, 15, 15, 14),
 }
 TYPICAL_DISC: Place = (4550, -450)
 
@@ -39,7 +39,7 @@ _GREY = {
     **{"gel": 0.05, "hyaloid": 0.3, "behind_hyaloid": 0.03, "membrane": 0.8},
     **{"behind_membrane": 0.1, "reflex": 0.7, "rnfl": 0.72, "gcl": 0.455, "ipl_inner": 0.5},
     **{"ipl": 0.51, "inl": 0.335, "opl": 0.46, "henle": 0.255, "onl": 0.24, "elm": 0.37},
-    **{"myoid": 0.28, "ez": 0.9, "os": 0.62, "fluid": 0.1, "iz": 0.82, "iz_gap": 0.72},
+    **{"myoid": 0.28, "ez": 0.9, "os": 0.58, "fluid": 0.1, "iz": 0.82, "iz_gap": 0.7},
     **{"rpe": 0.86, "deposit": 0.5, "bruch": 0.8, "capillaris": 0.5, "sattler": 0.5},
     **{"haller": 0.4, "sclera": 0.4, "orbit": 0.4},
 }
@@ -135,7 +135,11 @@ def _lay_choroid(tissue: Tissue, rng: Generator) -> None:
     tissue.loss["sclera"] += rng.uniform(0.2, 0.9)
     tissue.loss["orbit"] += 6
     tissue.loss["rpe"] += rng.uniform(-0.08, 0.15)
-    tissue.grey["capillaris"] *= rng.uniform(0.8, 1.1)
+    tissue.grey["capillaris"] *= rng.uniform(0.7, 1.15)
+    tissue.thickness_um["capillaris"] *= rng.uniform(0.6, 1.5)
+    tissue.trade(
+        rng.uniform(0, 0.5) * tissue.thickness_um["bruch"], ("bruch", "bruch"), ("rpe", "rpe")
+    )
     tissue.grey["haller"] *= rng.uniform(0.65, 1.15)
     tissue.grey["sclera"] *= rng.uniform(0.7, 1.15)
     for name, mottle, lumens in (
@@ -181,8 +185,9 @@ def _turn_to_beam(tissue: Tissue, rng: Generator) -> None:
     if len(fundus.x_um) > 1:
         slope = np.gradient(tissue.bm_depth_um, fundus.x_um[1] - fundus.x_um[0], axis=1)
     oblique = 1 - bell(slope, 0.3)
-    for name, fall in (("reflex", 0.25), ("rnfl", 0.2), ("ez", 0.15), ("iz", 0.2), ("elm", 0.1)):
-        grey[name] *= 1 - fall * oblique
+    falls = {"reflex": 0.25, "rnfl": 0.2, "elm": 0.1, "ez": 0.2, "os": 0.1, "iz": 0.2, "rpe": 0.08}
+    for name, fall in falls.items():
+        grey[name] *= 1 - fall * rng.uniform(0.5, 1.5) * oblique
     glint = bell(slope, 0.06) * fundus.patches(rng, 120, 0.3)
     grey["reflex"] *= 1 + max(0, rng.uniform(-0.3, 0.5)) * glint
 

@@ -23,8 +23,8 @@ from octgraph.surfaces import Surfaces
 
 T = TypeVar("T")
 
-# How far below the middle of each drawn edge the tracings of Tian et al. (2015) lie.
-_TRACED_BELOW_EDGE_UM = np.array([-1.2, 1.6, 0, -0.6, -1.0, 0.7, -0.6, 0, -0.8, 0, 0.8])
+# How far below each slab's top its surface lies, to agree with the tracings of Tian et al. (2015).
+_TRACED_BELOW_EDGE_UM = np.array([-1.1, 1.5, 0, -0.4, -0.6, 0.8, -1.0, 0, -1.1, 0, 0.6])
 
 
 def simulate_eye(

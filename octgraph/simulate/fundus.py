@@ -9,10 +9,11 @@ from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
+
+from octgraph.graph.jit import kernel
 
 Map: TypeAlias = NDArray[np.float64]
 """A value for each A-scan, `[y, x]`."""
@@ -91,7 +92,7 @@ class Fundus:
 def ramp(values: Map, start: float, end: float) -> Map:
     """A smooth step from 0 at `start` to 1 at `end`, which may be the smaller."""
     share = np.minimum(np.maximum((values - start) / (end - start), 0.0), 1.0)
-    return share * share * (3 - 2 * share)
+    return np.asarray(share * share * (3 - 2 * share))
 
 
 def bell(values: Map, width: float, power: float = 2.0) -> Map:
@@ -120,7 +121,7 @@ def _sites() -> NDArray[np.float64]:
     return np.random.default_rng(0).random((128, 128, 5))
 
 
-@njit(cache=True)
+@kernel
 def _interpolate(tile: NDArray[np.float32], u: Map, v: Map) -> Map:
     out, wrap = np.empty_like(u), len(tile) - 1
     for at in np.ndindex(u.shape):
@@ -133,7 +134,7 @@ def _interpolate(tile: NDArray[np.float32], u: Map, v: Map) -> Map:
     return out
 
 
-@njit(cache=True)
+@kernel
 def _spots(
     sites: NDArray[np.float64], u: Map, v: Map, share: Map, size: float
 ) -> tuple[Map, Map, Map]:

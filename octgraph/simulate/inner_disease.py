@@ -49,8 +49,8 @@ def vitreous_detachment(tissue: Tissue, rng: Generator) -> None:
     tissue.grey["hyaloid"] *= log_uniform(rng, 0.7, 2) * np.exp(0.2 * fundus.noise(rng, 350))
     tissue.mottle["hyaloid"] += 0.08
     # Cells and floaters drift in front of the retina.
-    spots = fundus.spots(rng, 160, max(0, rng.uniform(-0.3, 0.3)), 0.2)
-    above, grey = 20 + 400 * spots.lot**3, rng.uniform(0.4, 1)
+    spots = fundus.spots(rng, 160, max(0, rng.uniform(-0.3, 0.4)), 0.2)
+    above, grey = 12 + rng.choice([60, 400]) * spots.lot**2, rng.uniform(0.4, 1)
     tissue.pockets.append(
         Pocket(slab="gel", position=1.0, below_um=-above, height_um=28 * spots.dome, grey=grey)
     )

@@ -20,6 +20,9 @@ def add_nerve_head(tissue: Tissue, rng: Generator) -> None:
     tilt = rng.normal(0, 90) * np.tanh((fundus.nasal - tissue.disc[0]) / radius) * bell(away, 2000)
     tissue.bm_depth_um += (funnel + tilt) * ramp(away, 3000, 1500)
 
+    tissue.scale("gcl", "opl", 1 - rng.uniform(0, 0.35) * ramp(outside, 1800, 0))
+    thickness["rnfl"] *= 1 + rng.uniform(0, 0.45) * ramp(outside, 1200, 0)
+
     # The layers taper toward the opening and fibres take their room, under a smooth rim.
     before = tissue.span_um("gcl", "deposit")
     tissue.scale("gcl", "myoid", np.sqrt(ramp(outside, 0, rng.uniform(200, 600))))
@@ -32,6 +35,13 @@ def add_nerve_head(tissue: Tissue, rng: Generator) -> None:
     tissue.drape(np.maximum(sink, 0), "rnfl", "onl")
     tissue.loss["rpe"] -= 0.3 * bare * ~inside
     tissue.scale("sattler", "haller", ramp(outside, -100, 500))
+
+    # Round the opening the choroid is thin and the sclera can outshine the RPE.
+    tissue.tint(
+        "sattler", "sclera", rng.uniform(0.45, 0.8), rng.random() * ramp(outside, 1500, 100)
+    )
+    for name in ("sattler", "haller"):
+        tissue.loss[name] *= ramp(outside, -100, 900)
 
     centre = (tissue.disc[0] - rng.uniform(0, 150), tissue.disc[1])
     cup = bell(fundus.distance(centre), radius * rng.uniform(0.3, 0.8), rng.uniform(2, 5))

@@ -19,19 +19,20 @@ def cysts(tissue: Tissue, rng: Generator) -> None:
     fluid = rng.uniform(0.1, 0.29)
     _outer_cysts(tissue, rng, swelling, fluid)
     _inner_cysts(tissue, rng, swelling, fluid)
-    if rng.random() < 0.7:
+    if rng.random() < 0.8:
         _foveal_cysts(tissue, rng, swelling, fluid * rng.uniform(0.9, 1.3))
 
 
 def exudates(tissue: Tissue, rng: Generator) -> None:
     """Bright clumps about the OPL that cast shadows, and scattered hyperreflective foci."""
     fundus = tissue.fundus
-    cluster = fundus.patches(rng, rng.uniform(150, 500), rng.uniform(0.3, 1.3))
-    for slab in ("opl", "henle", "henle", "henle", "onl"):
-        pitch_um = log_uniform(rng, 60, 260)
-        spots = fundus.spots(rng, pitch_um, cluster * rng.uniform(0.2, 0.8), 0.4)
+    cluster = fundus.patches(rng, rng.uniform(150, 500), rng.uniform(-0.2, 1.3))
+    density = log_uniform(rng, 0.4, 1.8)
+    for slab in ("inl", "opl", "henle", "henle", "henle", "onl"):
+        pitch_um = log_uniform(rng, 60, 120 if slab == "inl" else 280)
+        spots = fundus.spots(rng, pitch_um, cluster * density * rng.uniform(0.3, 1), 0.42)
         ragged = np.exp(0.3 * fundus.noise(rng, 12))
-        height = spots.dome * ragged * pitch_um * rng.uniform(0.2, 0.45)
+        height = spots.dome * ragged * pitch_um * rng.uniform(0.2, 0.6)
         tissue.pockets.append(
             Pocket(
                 slab=slab,
@@ -61,9 +62,11 @@ def retinopathy(tissue: Tissue, rng: Generator) -> None:
     fade_photoreceptors(tissue, rng, rng.random() * fundus.patches(rng, 350, 0.3))
     scatter_foci(tissue, rng, ("gcl", "ipl", "inl", "opl", "henle"), rng.uniform(0.05, 0.4))
     # Cotton-wool spots swell the nerve fibres; haemorrhages shade what lies behind them.
-    wool = fundus.spots(rng, 1500, 0.25 * ramp(fundus.distance(), 800, 1500), 0.3).dome ** 3
+    wool = fundus.spots(rng, 1700, 0.3 * ramp(fundus.distance(), 800, 1500), 0.4).dome
+    wool = ramp(wool, 0, rng.uniform(0.6, 1.2))
+    tissue.tint("rnfl", "rnfl", rng.uniform(0.6, 0.8), wool)
     thickness["rnfl"] += rng.uniform(20, 110) * wool
-    tissue.drape(30 * wool, "gcl", "onl")
+    tissue.drape(rng.uniform(20, 60) * wool, "gcl", "onl")
     tissue.loss["gcl"] += 0.3 * wool + rng.uniform(0.2, 0.8) * fundus.spots(rng, 700, 0.2, 0.2).dome
 
 
@@ -189,17 +192,20 @@ def _foveal_cysts(tissue: Tissue, rng: Generator, swelling: Map, fluid: float) -
     """Giant cysts count as INL: they press the OPL down before them into a thin wall."""
     fundus = tissue.fundus
     away = fundus.distance(near_fovea(rng, 80)) + 25 * fundus.noise(rng, 120)
-    radius = rng.uniform(130, 420)
+    radius = rng.uniform(130, 480)
     centre = np.sqrt(np.maximum(1 - (away / radius) ** 2, 0))
-    ring = ramp(away, radius, radius + 60) * ramp(away, radius + rng.uniform(100, 800), radius)
-    spots = fundus.spots(rng, rng.uniform(200, 400), 1.5 * ring, 0.75)
+    reach = ramp(away, radius + rng.uniform(200, 1300), radius)
+    spots = fundus.spots(
+        rng, rng.uniform(180, 420), 2 * ramp(away, radius, radius + 60) * reach, 0.85
+    )
     severity = ramp(swelling, 40, 160)
-    dome = np.maximum(centre**0.7, rng.uniform(0.4, 0.9) * spots.dome) * severity
+    dome = np.maximum(centre**0.7, rng.uniform(0.5, 1) * spots.dome**0.7 * reach**0.5) * severity
     sunk = rng.uniform(0.5, 0.92) * dome * tissue.span_um("henle", "onl")
     lifted = 0.6 * dome * tissue.span_um("gcl", "ipl") * rng.random()
     tissue.trade(sunk, ("henle", "onl"), ("inl", "inl"))
     tissue.trade(lifted, ("gcl", "ipl"), ("inl", "inl"))
     tissue.trade(0.5 * dome * tissue.thickness_um["opl"], ("opl", "opl"), ("inl", "inl"))
+    tissue.tint("opl", "opl", tissue.grey["henle"], rng.uniform(0, 0.8) * dome)
     filled = np.maximum(centre**0.35, spots.cell**0.5) * severity**0.5
     tissue.loss["opl"] *= 1 - 0.8 * centre * severity
     tissue.pockets.append(Pocket(slab="inl", fill=0.97 * filled, grey=fluid))

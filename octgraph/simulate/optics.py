@@ -3,11 +3,11 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from octgraph.graph.jit import helper, kernel
 from octgraph.simulate.render import Image
 from octgraph.simulate.scanners import Optics, Scanner
 
@@ -20,9 +20,9 @@ class Camera:
     def __init__(self, scanner: Scanner) -> None:
         optics = self._optics = scanner.optics
         x_um, z_um = scanner.spacing_x_um, scanner.spacing_z_um
-        self._blur = _kernel(optics.blur_x_um / x_um), _kernel(optics.blur_z_um / z_um)
-        grain = _kernel(optics.grain_x_um / x_um), _kernel(optics.grain_z_um / z_um)
-        self._grain = [kernel / np.linalg.norm(kernel) for kernel in grain]
+        self._blur = _gaussian(optics.blur_x_um / x_um), _gaussian(optics.blur_z_um / z_um)
+        grain = _gaussian(optics.grain_x_um / x_um), _gaussian(optics.grain_z_um / z_um)
+        self._grain = [weights / np.linalg.norm(weights) for weights in grain]
         depth_mm = (np.arange(scanner.shape[1]) - scanner.shape[1] / 2) * z_um / 1000
         self._sensitivity = np.exp(-optics.fall_off_per_mm * depth_mm).astype(np.float32)
         self._curve = _contrast_curve(optics)
@@ -44,7 +44,7 @@ class Camera:
         ).T
 
 
-def _kernel(sigma: float) -> Image:
+def _gaussian(sigma: float) -> Image:
     reach = int(2.5 * sigma + 0.5)
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-6)) ** 2)
     return np.asarray(weights / weights.sum(), dtype=np.float32)
@@ -63,7 +63,7 @@ def _normal_quantiles() -> Image:
     return np.asarray(ndtri((np.arange(2**16) + 0.5) / 2**16), dtype=np.float32)
 
 
-@njit(cache=True, fastmath=True)
+@kernel
 def _convolve(image: Image, along_x: Image, along_z: Image) -> Image:
     """A separable filter with mirrored edges, several times faster than SciPy's."""
     width, depth = image.shape
@@ -83,13 +83,13 @@ def _convolve(image: Image, along_x: Image, along_z: Image) -> Image:
     return out
 
 
-@njit(cache=True, fastmath=True)
+@helper
 def _add_scaled(total: Image, values: Image, weight: np.float32) -> None:
     for z in range(len(total)):
         total[z] += weight * values[z]
 
 
-@njit(cache=True, fastmath=True)
+@kernel
 def _detect(
     brightness: Image,
     normal: Image,

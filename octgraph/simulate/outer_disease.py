@@ -100,7 +100,7 @@ def _lift_rpe(tissue: Tissue, rng: Generator, lift_um: Map, grey: float) -> None
     tissue.loss["deposit"] += rng.uniform(0.1, 0.7) * np.tanh(lift_um / 220)
     tissue.loss["rpe"] += rng.uniform(0, 0.1) * lifted * fundus.noise(rng, 40)
     # Alone, Bruch's membrane is a faint line, and in places it has no inner edge at all.
-    line = rng.uniform(0.05, 0.35) * fundus.patches(rng, 250, -0.6)
+    line = rng.uniform(0.05, 0.5) * fundus.patches(rng, 250, -0.6)
     tissue.tint("bruch", "bruch", max(grey, 0.5) + line, lifted)
 
 

@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from octgraph.graph.jit import helper, kernel
 from octgraph.simulate.fundus import Map, noise_tile
 from octgraph.simulate.scanners import Scanner
 from octgraph.simulate.tissue import SLABS, Tissue
@@ -30,7 +30,7 @@ def render(
     fine_um, coarse_um = rng.uniform(5, 11), rng.uniform(25, 65)
     grids = np.stack([*tissue.fundus.grid(rng, 1.7 * fine_um), *tissue.fundus.grid(rng, coarse_um)])
     # How far a voxel moves through each texture, and through the reach of the haze.
-    steps = (spacing_z_um / fine_um, 2 * spacing_z_um / coarse_um, min(1.0, spacing_z_um / 25))
+    steps = (spacing_z_um / fine_um, 2 * spacing_z_um / coarse_um, min(1.0, spacing_z_um / 14))
     pockets = _place_pockets(tissue, tops, spacing_z_um)
     blend = {name: np.ones(tops.shape[1:]) for name in SLABS}
     for above, name in pairwise(SLABS):
@@ -50,6 +50,7 @@ def render(
             steps,
             float(scanner.optics.haze),
             depth,
+            _BM,
         )
 
 
@@ -71,7 +72,7 @@ def _place_pockets(tissue: Tissue, tops: NDArray[np.float64], spacing_z_um: floa
     return placed
 
 
-@njit(cache=True, fastmath=True)
+@kernel
 def _render_bscan(
     tops: Map,
     looks: Image,
@@ -81,6 +82,7 @@ def _render_bscan(
     steps: tuple[float, float, float],
     haze: float,
     depth: int,
+    bm_slab: int,
 ) -> Image:
     """Arrays have the A-scan first. `looks` holds each slab's grey, loss, textures and blend."""
     image = np.zeros((len(tops), depth), np.float32)
@@ -90,8 +92,8 @@ def _render_bscan(
         _core_sample(tile, grids[x, 0], grids[x, 1], fine)
         _core_sample(tile, grids[x, 2], grids[x, 3], coarse)
         loss[:] = 0
-        origin, bm = 1e4 * _SIDE, tops[x, _BM]
-        for slab in range(len(SLABS) - 1):
+        origin, bm = 1e4 * _SIDE, tops[x, bm_slab]
+        for slab in range(tops.shape[1] - 1):
             top, bottom = tops[x, slab], tops[x, slab + 1]
             grey, slab_loss, mottle, lumens, blend = looks[x, slab]
             next_blend = looks[x, slab + 1, 4]
@@ -126,25 +128,25 @@ def _render_bscan(
     return image
 
 
-@njit(inline="always")
+@helper
 def _rows(top: float, bottom: float, depth: int) -> range:
     return range(max(0, int(top + 0.5)), min(depth, int(bottom + 1.5)))
 
 
-@njit(inline="always")
+@helper
 def _below(z: int, edge: float, blend: float) -> float:
     """The share of voxel `z` under an edge `blend` voxels wide, which keeps sub-voxel positions."""
     return min(max((z - edge) / blend + 0.5, 0.0), 1.0)
 
 
-@njit(inline="always")
+@helper
 def _along(core: Image, position: float) -> float:
     whole = int(position)
     i = whole & (_SIDE - 1)
     return float(core[i] + (position - whole) * (core[i + 1] - core[i]))
 
 
-@njit(cache=True, fastmath=True)
+@helper
 def _core_sample(tile: Image, u: float, v: float, core: Image) -> None:
     """The texture down one A-scan, with its first value repeated at the end."""
     i, j, wrap = int(u), int(v), _SIDE - 1

@@ -94,7 +94,7 @@ def _random_optics(rng: Generator, *, averaged: bool) -> Optics:
         blur_x_um=log_uniform(rng, 5, 18),
         grain_z_um=blur_z_um * rng.uniform(0.55, 1) if averaged else rng.uniform(1.2, 3),
         grain_x_um=log_uniform(rng, 3, 11),
-        haze=rng.uniform(0, 0.2),
+        haze=rng.uniform(0.1, 0.6),
         fall_off_per_mm=rng.uniform(-0.1, 0.3),
     )
     if averaged:

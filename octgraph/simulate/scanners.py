@@ -16,7 +16,7 @@ class Optics:
     blur_x_um: float = 8.0
     grain_z_um: float = 3.4
     grain_x_um: float = 7.0
-    haze: float = 0.1
+    haze: float = 0.35
     """How far multiple scattering fills a dark layer behind a bright one."""
     speckle_looks: float = 9.0
     """Independent speckle patterns averaged in tissue: 1 is an unaveraged scan."""

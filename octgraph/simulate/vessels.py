@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from octgraph.graph.jit import kernel
 from octgraph.simulate.fundus import Map, Place, ramp
 from octgraph.simulate.tissue import Pocket, Tissue
 
@@ -84,7 +84,7 @@ def _grow_tree(rng: Generator, disc: Place) -> tuple[NDArray[np.float64], NDArra
     return points, np.minimum(radii, avascular)
 
 
-@njit(cache=True)
+@kernel
 def _cross(points: Map, radii: Map, y_um: Map, x_um: Map) -> tuple[Map, Map]:
     """The longest chord that each A-scan cuts through a vessel, and that vessel's radius."""
     chord, radius = np.zeros((len(y_um), len(x_um))), np.zeros((len(y_um), len(x_um)))

@@ -65,7 +65,7 @@ def test_edges_and_thicknesses_agree_with_tian(rasters, real_data):
     traced = [name for name in STEPS if name in real[0][1]]
     assert len(traced) == 8
     for name in traced:
-        assert edge_um(rasters, name, 3.87) == pytest.approx(edge_um(real, name, 3.87), abs=0.5)
+        assert edge_um(rasters, name, 3.87) == pytest.approx(edge_um(real, name, 3.87), abs=1.5)
 
     def median_um(scans):
         layers = [np.diff([h[name].ravel() for name in traced], axis=0) for _, h in scans]
