@@ -10,6 +10,7 @@ from octgraph.experiment.run import Outcome, Run
 from octgraph.experiment.scores import COVERAGE, MEAN, scan_values
 from octgraph.experiment.statistics import Summary
 from octgraph.experiment.tables import tables
+from octgraph.experiment.typeset import latex_document
 from octgraph.io.tables import write_table
 
 Row = Mapping[str, object]
@@ -35,9 +36,8 @@ def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequenc
     blocks = [table.markdown() for table in on_page]
     blocks[1:1] = [f"![{name}](plots/{name}.png)" for name in plots]
     markdown = "\n\n".join(blocks)
-    latex = "\n\n".join([r"% \usepackage{adjustbox,booktabs}", *(t.latex() for t in on_page)])
     (folder / "report.md").write_text(f"{markdown}\n", encoding="utf-8")
-    (folder / "report.tex").write_text(f"{latex}\n", encoding="utf-8")
+    (folder / "report.tex").write_text(f"{latex_document(on_page)}\n", encoding="utf-8")
 
     def write(name: str, rows_of: Callable[[Comparison], Iterable[Row]]) -> None:
         rows = [{"group": c.group or "all", **row} for c in comparisons for row in rows_of(c)]
@@ -46,7 +46,7 @@ def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequenc
     write("runs.csv", _overview)
     write("summary.csv", lambda comparison: _keyed(comparison.summary, "against"))
     write("tests.csv", lambda comparison: _keyed(comparison.tests, "versus"))
-    write("subjects.csv", lambda c: _rows(c.values.melt(ignore_index=False).dropna().reset_index()))
+    write("subjects.csv", _subjects)
     shown = [table for table in groups[0] if table.essential] + [g[-1] for g in groups[1:]]
     return "\n\n".join(table.text() for table in shown)
 
@@ -97,6 +97,12 @@ def _overview(comparison: Comparison) -> Iterator[Row]:
         }
 
 
+def _subjects(comparison: Comparison) -> list[Row]:
+    values = comparison.values.melt(ignore_index=False).dropna().reset_index()
+    keys = ["method", "against", "subject", "item"]
+    return _rows(values.pivot(index=keys, columns="metric", values="value").reset_index())
+
+
 def _keyed(figures: Mapping[Key, Summary], second: str) -> Iterator[Row]:
     for key, summary in figures.items():
         yield dict(zip(("method", second, "metric", "item"), key, strict=True)) | vars(summary)
@@ -113,4 +119,5 @@ def _with_facts(rows: pd.DataFrame, outcomes: Sequence[Outcome]) -> pd.DataFrame
 
 
 def _rows(frame: pd.DataFrame) -> list[Row]:
-    return [dict(zip(frame.columns, row, strict=True)) for row in frame.itertuples(index=False)]
+    columns = list(frame.columns)
+    return [dict(zip(columns, row, strict=True)) for row in frame.to_numpy(object).tolist()]

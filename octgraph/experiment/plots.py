@@ -79,6 +79,7 @@ def _dots(metric: Metric, places: Mapping[str, Place]) -> Figure:
     if metric.name.endswith("_um"):
         axes.axhline(0, color=GREY, linewidth=0.6)
     axes.grid(axis="y", alpha=0.25)
+    axes.set_xlabel("Dots are subjects. Bars are the mean's 95 % interval.", color=GREY, size=9)
     _legend(figure, handles)
     return figure
 

@@ -79,7 +79,10 @@ def _by_name(folder: Path, cases: Sequence[Case], suffix: str) -> dict[str, Path
                 found[case.key] = matches[0]
                 break
     if not found:
-        held = some({path.name for paths in files.values() for path in paths}, 4) or "none"
+        held = (
+            some({path.name for name, paths in files.items() for path in paths if name != "."}, 4)
+            or "none"
+        )
         raise InputError(
             f"{folder} has no file named after a scan, such as {_names(cases[0])[0]}{suffix}.npz.\n"
             f"Its label files are: {held}.\nIf a word follows the scan's name, give suffix=_word."

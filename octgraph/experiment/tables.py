@@ -63,7 +63,7 @@ def _p_values(metric: Metric, comparison: Comparison, pairs: list[tuple[str, str
     title = f"{metric.title}: p of the paired t-test (and with Holm's correction)"
     table = _by_item(title, metric, comparison, comparison.tests, columns, cell)
     cells = "".join(cell for row in table.rows for cell in row[1:])
-    note = "† Shapiro-Wilk rejects normal differences: prefer Wilcoxon's test."
+    note = "† Shapiro-Wilk rejects normal differences: see Wilcoxon's test in the full report."
     return replace(
         table, rows=table.rows if cells.strip(NONE) else [], notes=[note] if "†" in cells else []
     )
@@ -144,6 +144,8 @@ def _overview(comparison: Comparison) -> Table:
     if (between := comparison.overall(GRADERS, EACH_OTHER_EVERYWHERE)).subjects:
         figure = _interval(between, main.decimals)
         notes.append(f"Between graders: {figure}, on all the points that two of them traced.")
+    if len(comparison.scans) > 1 and all(o.subject == o.name for o in comparison.scans):
+        notes.append("The manifest names no subjects, so each scan counts as a person.")
     for name, outcomes in comparison.outcomes.items():
         predicted, traced = comparison.points(name)
         seconds = comparison.seconds(name)

@@ -58,8 +58,8 @@ class Task(ABC):
 
 
 def _layers_from_top() -> list[str]:
-    pairs = [(upper, lower) for lower in range(len(SURFACES)) for upper in range(lower)]
-    names = [layer_name(*pair) for pair in sorted(pairs)]
+    pairs = [(upper, lower) for lower in range(len(SURFACES)) for upper in range(lower)[::-1]]
+    names = [layer_name(*pair) for pair in pairs]
     return sorted(names, key=lambda name: name in ("gcc", "retina"))
 
 

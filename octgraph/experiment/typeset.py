@@ -55,7 +55,7 @@ class Table:
         return "\n\n".join([f"### {_markdown(self.title)}", body, *map(_markdown, self.notes)])
 
     def latex(self) -> str:
-        """A `table` environment, for a document that loads booktabs and adjustbox."""
+        """A `table` environment, for a document that loads booktabs and graphicx."""
         heading, *rows = (
             " & ".join(map(_latex, row)) + r" \\" for row in (self.headings, *self.rows)
         )
@@ -64,14 +64,22 @@ class Table:
                 r"\begin{table}[htbp]",
                 r"\centering",
                 rf"\caption{{{_latex(' '.join([f'{self.title}.', *self.notes]))}}}",
-                r"\begin{adjustbox}{max width=\linewidth}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{l{'r' * (len(self.headings) - 1)}}}",
                 *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
-                r"\end{tabular}",
-                r"\end{adjustbox}",
+                r"\end{tabular}}",
                 r"\end{table}",
             ]
         )
+
+
+def latex_document(tables: Sequence[Table]) -> str:
+    """A whole document, from which each table can also be copied."""
+    blocks = [r"\documentclass{article}", r"\usepackage{booktabs,graphicx}", r"\begin{document}"]
+    for number, table in enumerate(tables, 1):
+        # LaTeX can keep only so many tables waiting for a place.
+        blocks += [table.latex(), r"\clearpage"] if number % 12 == 0 else [table.latex()]
+    return "\n\n".join([*blocks, r"\end{document}"])
 
 
 def _parts(widths: Sequence[int]) -> Iterator[list[int]]:

@@ -28,7 +28,7 @@ class TracingFormat:
     index_base: float | None = None
     missing: float | None = None
     labels: Sequence[int] | None = None
-    ignore: Sequence[int] = ()
+    ignore: Sequence[int] | None = None
     option: str = "tracings"
 
     def __post_init__(self) -> None:
@@ -152,7 +152,7 @@ class _Reader:
                 raise InputError(f"{self.path} is in colour. Save one whole number for each label.")
             array = array[..., 0]
         array = self.arrange(array, self.sizes, conventional=is_image(self.path))
-        values = set(np.unique(array).tolist()) - set(self.form.ignore)
+        values = set(np.unique(array).tolist()) - set(self.form.ignore or ())
         shown = ", ".join(f"{value:g}" for value in sorted(values)[:14])
         names = list(self.form.surfaces or SURFACES)
         if not self.form.surfaces and not self.form.labels and not values >= set(range(1, 11)):
@@ -214,8 +214,9 @@ def _near_a_surface(name: str) -> bool:
 def _in_order(bscans: Sequence[torch.Tensor], count: int) -> bool:
     sizes, strays = torch.zeros(2, count + 1)
     for regions in bscans:
-        sizes += regions[regions != UNKNOWN].bincount(minlength=count + 1)
-        strays += regions[out_of_order(regions, count)].bincount(minlength=count + 1)
+        sizes += (regions.flatten() - UNKNOWN).bincount(minlength=count + 2)[1:]
+        if (regions[1:] < regions[:-1]).any():
+            strays += regions[out_of_order(regions, count)].bincount(minlength=count + 1)
     return bool((strays <= MOST_OUT_OF_ORDER * sizes).all())
 
 
@@ -225,7 +226,13 @@ def _regions(bscan: Array, labels: Sequence[int]) -> torch.Tensor:
     for region, label in enumerate(labels):
         regions[bscan == label] = region
     if labels[0] == labels[-1]:
+        # Background between the middles of two layers is a hole, such as an unlabelled cyst.
+        under_any, under_all = np.zeros(bscan.shape, bool), np.ones(bscan.shape, bool)
+        for label in labels[1:-1]:
+            above = np.cumsum(bscan == label, axis=0, dtype=np.int32)
+            under_any |= 2 * above > above[-1]
+            under_all &= 2 * above >= above[-1]
         background = bscan == labels[0]
-        tissue_above = np.cumsum(~background, axis=0)
-        regions[background & (2 * tissue_above <= tissue_above[-1])] = 0
+        regions[background & ~under_all] = UNKNOWN
+        regions[background & ~under_any] = 0
     return torch.from_numpy(regions)

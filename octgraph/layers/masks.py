@@ -66,8 +66,10 @@ def out_of_order(mask: Tensor, count: int) -> Tensor:
 
 def _rows_above(mask: Tensor, count: int) -> Iterator[Tensor]:
     """How many rows `[..., 1, x]` lie above each surface's best cut: the fewest, in a tie."""
+    # Sums and minima are several times quicker along the last axis.
+    mask = mask.mT.contiguous()
     known = (mask != UNKNOWN).to(torch.int8)
     for index in range(count):
         votes = (mask > index).to(torch.int8) * 2 - known
-        gain, last_above = votes.cumsum(-2, dtype=torch.int32).min(-2, keepdim=True)
-        yield torch.where(gain < 0, last_above + 1, 0)
+        gain, last_above = votes.cumsum(-1, dtype=torch.int32).min(-1, keepdim=True)
+        yield torch.where(gain < 0, last_above + 1, 0).mT

@@ -123,6 +123,16 @@ def test_mask_of_fewer_layers_with_fluid_and_stray_voxels(tmp_path):
     assert_three(read(path, **form))
 
 
+def test_cyst_left_as_background_moves_no_surface(tmp_path):
+    mask = mask_of(HEIGHTS) % 11
+    hole = (mask >= 3) & (mask <= 9)
+    hole[..., 1:] = False
+    tifffile.imwrite(tmp_path / "m.tif", np.where(hole, 0, mask))
+    expected = HEIGHTS.copy()
+    expected[2:10, :, 0] = np.nan
+    np.testing.assert_equal(read(tmp_path / "m.tif"), expected)
+
+
 def fluid_as_next_label(mask):
     mask = np.where(mask == 11, 0, mask)
     mask[:, 26:28, 2] = 11

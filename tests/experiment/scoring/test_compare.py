@@ -140,3 +140,12 @@ def test_wide_tables_are_split_and_keep_every_cell():
 def test_markup_in_names_stays_text():
     table = Table("t", ["run"], [["<b>a|b</b> _c_ d_e\n[f](g)"]])
     assert r"| \<b\>a\|b\</b\> \_c\_ d_e \[f\](g) |" in table.markdown()
+
+
+def test_runs_that_share_no_point_show_their_coverage_and_no_figures(study, tmp_path):
+    text = compare([study.run("good", [1] * 3), study.run("broken", [None] * 3)], tmp_path / "out")
+    assert "broken failed on eye1.npy" in text
+    assert "nan" not in text
+    runs = pd.read_csv(tmp_path / "out/runs.csv")
+    assert runs["coverage"].tolist() == [1, 0]
+    assert runs["unsigned_um"].isna().all()
