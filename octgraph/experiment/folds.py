@@ -82,8 +82,8 @@ class CrossValidation:
             raise SettingError(
                 f"{counted(len(subjects), 'subject')} cannot fill {count} folds. Lower {setting}."
             )
-        order, splitter = subjects, KFold(count, shuffle=True, random_state=self.seed)
         if self.stratify is None:
+            order, splitter = subjects, KFold(count, shuffle=True, random_state=self.seed)
             parts = [test for _, test in splitter.split(order)]
         else:
             # Dealing cards, unlike StratifiedKFold, also serves strata smaller than the folds.
@@ -178,7 +178,7 @@ def _by_column(cases: Sequence[Case], column: str) -> Folds:
     groups = sorted(set().union(*values.values()), key=natural_order)
     if len(groups) < 2:
         raise InputError(f"cv.hold_out={column} needs two values, but all scans have {groups[0]}.")
-    return {subject: groups.index(*values[subject]) for subject in subjects_of(cases)}
+    return {subject: groups.index(min(values[subject])) for subject in subjects_of(cases)}
 
 
 def _values(cases: Sequence[Case], column: str, setting: str) -> dict[str, set[str]]:

@@ -13,9 +13,9 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -28,6 +28,8 @@ from octgraph.experiment.data import ScanBatch, ScanData
 from octgraph.experiment.dataset import Case
 from octgraph.models.saved import copy_of_weights
 from octgraph.scan import Scan
+
+_LOOP_SETTINGS = ("max_", "min_", "limit_", "val_check", "check_val", "num_", "overfit", "fast_dev")
 
 
 @runtime_checkable
@@ -48,6 +50,17 @@ class Descent:
     optimizer: Callable[[Iterator[nn.Parameter]], Optimizer]
     schedule: Callable[[Optimizer], LRScheduler] | None
     trainer: Mapping[str, Any]
+
+    def check(self, model: nn.Module) -> None:
+        """Refuse now what would fail only once the examples are ready."""
+        with _undisturbed():
+            _trainer(self.trainer)
+            try:
+                optimizer = self.optimizer(model.parameters())
+                if self.schedule:
+                    self.schedule(optimizer)
+            except (TypeError, ValueError) as error:
+                raise SettingError(f"The optimizer or its schedule cannot work: {error}") from error
 
 
 Report = Callable[[int, Mapping[str, float]], None]
@@ -186,7 +199,7 @@ def _trainer(chosen: Mapping[str, Any], **fixed: Any) -> Trainer:
         # Under Slurm, Lightning would take a sweep's job for one rank of a larger one.
         "plugins": [LightningEnvironment()],
     }
-    if taken := sorted(chosen.keys() & {*fixed, "max_steps", "max_time", "limit_train_batches"}):
+    if taken := [key for key in chosen if key in fixed or key.startswith(_LOOP_SETTINGS)]:
         raise SettingError(f"trainer.{taken[0]} is set by octgraph. See the settings under fit.")
     repeatable = {"deterministic": "warn"} if torch.cuda.is_available() else {}
     try:
@@ -208,7 +221,7 @@ def _undisturbed() -> Iterator[None]:
             warnings.filterwarnings("ignore", module="lightning")
             warnings.filterwarnings("ignore", r".*`lr_scheduler\.step\(\)` before")
             yield
-    except SystemExit as stop:
+    except SystemExit as stop:  # On Ctrl-C or SIGTERM.
         raise KeyboardInterrupt from stop
     finally:
         for logger, level in zip(loggers, levels, strict=True):

@@ -24,6 +24,7 @@ from octgraph.experiment.task import Task
 from octgraph.experiment.wording import some
 from octgraph.experiment.writer import RunWriter
 from octgraph.models import saved
+from octgraph.scan import Scan
 
 _LEAST = {
     "seed": 0,
@@ -59,17 +60,14 @@ class Method:
                 trainer=plain(config.trainer),
             )
             self.pool = self._pool()
-            try:
-                optimizer = self.descent.optimizer(model.parameters())
-                if self.descent.schedule:
-                    self.descent.schedule(optimizer)
-            except (TypeError, ValueError) as error:
-                raise SettingError(f"The optimizer or its schedule cannot work: {error}") from error
+            self.descent.check(model)
 
     @property
     def start_digest(self) -> str | None:
         """Of the weights that each fit starts from."""
-        return self.start and hashlib.sha256((self.start / saved.WEIGHTS).read_bytes()).hexdigest()
+        if self.start is None:
+            return None
+        return hashlib.sha256((self.start / saved.WEIGHTS).read_bytes()).hexdigest()
 
     def build(self, seed: int | None = None) -> nn.Module:
         """The model before any fit."""
@@ -102,28 +100,35 @@ class Method:
         seed = self._seed(number)
         model = self.build(seed)
         if isinstance(model, loop.Learner):
-            data = ScanData(
-                train=train,
-                validation=validation,
-                simulated=self.pool,
-                share=self.config.data.simulated.share,
-                preparation=Preparation(model.examples, self._recipe(model), self.cache),
-                augmentations=self.augmentations,
-                batch_size=self.config.fit.batch_size,
-                seed=seed,
-                workers=self.config.data.workers,
-            )
+            data = self.data(model, train, validation, seed=seed)
             loop.fit(model, data, self.descent, checkpoint, report)
         return model
+
+    def data(
+        self, model: loop.Learner, train: Sequence[Case], validation: Sequence[Case], *, seed: int
+    ) -> ScanData:
+        """What `model` is fitted on."""
+        return ScanData(
+            train=train,
+            validation=validation,
+            simulated=self.pool,
+            share=self.config.data.simulated.share,
+            preparation=Preparation(model.examples, self._recipe(model), self.cache),
+            augmentations=self.augmentations,
+            batch_size=self.config.fit.batch_size,
+            steps=range(self.descent.steps),
+            seed=seed,
+            workers=self.config.data.workers,
+        )
 
     def test(
         self, model: nn.Module, cases: Sequence[Case], writer: RunWriter, fold: int | None = None
     ) -> None:
         """Record the model's result on each of `cases` that has none yet."""
 
-        def record(case: Case, scan: Any) -> None:
+        def record(case: Case, scan: Scan) -> None:
             torch.default_generator.manual_seed(self.config.seed)
-            writer.predict(lambda _: model([scan]), case, fold=fold)
+            writer.predict(model, case, fold=fold, scan=scan)
 
         if waiting := [case for case in cases if not writer.has(case)]:
             data = ScanData(test=waiting, workers=self.config.data.workers)

@@ -105,7 +105,7 @@ def folder_name(overrides: Sequence[str]) -> str:
     """A name that no other combination has, even where letter case does not count.
 
     >>> folder_name(["model=graph", "+seed=1"]), folder_name(["start='runs/a'"])
-    ('model=graph_seed=1', 'start=runs_a_1d6a25')
+    ('model=graph_seed=1', 'start=runs_a_7854ca')
     """
     text = "_".join(override.lstrip("+") for override in overrides) or "run"
     name = re.sub(r"[^\w=.-]+", "_", text.replace("'", "")).strip("._")[-LONGEST_NAME:].lstrip(".")

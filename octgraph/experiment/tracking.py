@@ -1,4 +1,4 @@
-"""Settings, versions, metrics and pictures, sent to Lightning's loggers. All stay on this machine."""
+"""Settings, versions, metrics and pictures, sent to Lightning's loggers on this machine."""
 
 import os
 import platform

@@ -104,12 +104,15 @@ class _Experiment:
             raise SettingError("cv.tune and cv.validation need a manifest.")
         for candidate in self.candidates:
             candidate.method.refuse_leak(self.cases if len(self.candidates) > 1 else self.tested)
-        for fold in numbers(self.folds):
-            train, _ = sides(self.cases, self.folds, fold)
-            if self.fits and not train and not (self.method.learns and self.method.pool):
-                raise SettingError(f"Fold {fold} tests every subject, so none is left to fit on.")
-            if self.method.learns:
-                self.cv.set_aside(train, fold)
+        trains = [sides(self.cases, self.folds, fold)[0] for fold in numbers(self.folds)]
+        fewest = min([*trains, self.cases], key=lambda cases: len(subjects_of(cases)))
+        if self.fits and not fewest and not (self.method.learns and self.method.pool):
+            raise SettingError("One fold tests every subject, so none is left to fit on.")
+        if self.method.learns:
+            if len(self.candidates) > 1:
+                inner = self.cv.k_fold(fewest, self.config.cv.inner_folds, "cv.inner_folds")
+                fewest, _ = sides(fewest, inner, 0)
+            self.cv.set_aside(fewest, 0)
 
     def run(self, folder: Path) -> str:
         name = str(self.config.model_name)

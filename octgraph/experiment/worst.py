@@ -52,7 +52,8 @@ def _worst_bscan(axes: Axes, scan: Scan, heights: Labels, traced: Labels) -> str
     axes.plot(heights[shown, y].T, color="#ff9d00", linewidth=0.8)
     both = np.stack([traced[shown, y], heights[shown, y]])
     margin, depth = 100 / scan.geometry.spacing_z_um, scan.volume.shape[1]
-    axes.set_ylim(min(np.nanmax(both) + margin, depth), max(np.nanmin(both) - margin, 0))
+    top, bottom = float(np.nanmin(both)) - margin, float(np.nanmax(both)) + margin
+    axes.set_ylim(min(bottom, depth), max(top, 0))
     return f"its worst B-scan, {y + 1} of {len(counts)}: tracing in blue, prediction in orange"
 
 

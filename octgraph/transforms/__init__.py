@@ -2,9 +2,25 @@
 
 from octgraph.transforms.appearance import RandBlurd, RandContrastd, RandShadowd, RandSpeckled
 from octgraph.transforms.augmentation import RandFunctiond
+from octgraph.transforms.framing import CropRetinad, Flattend
+from octgraph.transforms.layers import (
+    MaskToSurfacesd,
+    Projectd,
+    SearchSurfacesd,
+    SurfacesToMaskd,
+    ThicknessMapd,
+)
+from octgraph.transforms.loading import LoadScand, LoadTracingd, manifest_items
+from octgraph.transforms.tensors import as_image, as_scan
 from octgraph.transforms.warps import RandBendd, RandCropd, RandMirrord
 
 __all__ = [
+    "CropRetinad",
+    "Flattend",
+    "LoadScand",
+    "LoadTracingd",
+    "MaskToSurfacesd",
+    "Projectd",
     "RandBendd",
     "RandBlurd",
     "RandContrastd",
@@ -13,4 +29,10 @@ __all__ = [
     "RandMirrord",
     "RandShadowd",
     "RandSpeckled",
+    "SearchSurfacesd",
+    "SurfacesToMaskd",
+    "ThicknessMapd",
+    "as_image",
+    "as_scan",
+    "manifest_items",
 ]

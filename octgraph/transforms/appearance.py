@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from octgraph.transforms.augmentation import Augmentation, like, plain
+from octgraph.transforms.augmentation import Augmentation
+from octgraph.transforms.tensors import like, plain
 
 
 class Repaint(Augmentation):

@@ -6,12 +6,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from monai.data import MetaTensor
 from monai.transforms import RandomizableTransform
 from torch import Tensor
 
 from octgraph.errors import SettingError
+from octgraph.transforms.tensors import like, plain
 
 
 class Augmentation(RandomizableTransform):
@@ -65,24 +64,3 @@ class RandFunctiond(Augmentation):
         new_image, new_heights = self.function(plain(image).clone(), plain(heights).clone(), rng)
         data[self.image_key] = like(image, new_image, {})
         data[self.label_key] = like(heights, new_heights, {})
-
-
-def plain(tensor: Tensor) -> Tensor:
-    """Floats without metadata, on which torch is several times quicker to call."""
-    return (tensor.as_tensor() if isinstance(tensor, MetaTensor) else tensor).float()
-
-
-def like(source: Tensor, values: Tensor, moves: Mapping[int, tuple[float, float]]) -> Tensor:
-    """`values` with the metadata of `source`, if it has any.
-
-    `moves` gives (step, start) for axes counted from the end: old index = start + step × new index.
-    """
-    if not isinstance(source, MetaTensor):
-        return values
-    to_old = torch.eye(len(source.affine), dtype=torch.float64)
-    for axis, (step, start) in moves.items():
-        row = source.ndim - 1 + axis
-        to_old[row, row], to_old[row, -1] = step, start
-    moved = MetaTensor(values).copy_meta_from(source)
-    moved.affine = source.affine @ to_old
-    return moved

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from octgraph.errors import SettingError
-from octgraph.transforms.augmentation import Augmentation, like, plain
+from octgraph.transforms.augmentation import Augmentation
+from octgraph.transforms.tensors import like, plain
 
 
 class RandCropd(Augmentation):
@@ -52,7 +53,7 @@ class RandCropd(Augmentation):
         step = span / self.columns
         along_x = {-1: (step, left + (step - 1) / 2)}
         data[self.image_key] = like(image, self._resize(window), along_x | {-2: (1, top)})
-        data[self.label_key] = like(heights, self._resize(cut - top), along_x)
+        data[self.label_key] = like(heights, self._resize(cut - top), along_x | {0: (1, top)})
 
     def _resize(self, values: Tensor) -> Tensor:
         if values.shape[-1] == self.columns:
@@ -114,4 +115,4 @@ class RandBendd(Augmentation):
         # An affine cannot bend, so it follows the middle A-scan.
         along_z = (1 / stretch, -float(offset[width // 2]) / stretch)
         data[self.image_key] = like(image, bent.reshape(image.shape), {-2: along_z})
-        data[self.label_key] = like(heights, plain(heights) * stretch + offset, {})
+        data[self.label_key] = like(heights, plain(heights) * stretch + offset, {0: along_z})

@@ -1,0 +1,155 @@
+"""Invertible transforms that put the retina in a handy place.
+
+Their `keys` may name images or masks `[channel, y, z, x]` and heights `[surface, y, x]` alike.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+from monai.config import KeysCollection
+from monai.data import MetaTensor
+from monai.transforms import InvertibleTransform, MapTransform
+from monai.utils import TraceKeys
+from scipy.ndimage import distance_transform_edt
+from torch import Tensor
+from torch.nn import functional
+
+from octgraph.errors import NoRetinaError, SettingError
+from octgraph.layers.locate import locate_retina
+from octgraph.ops.bands import unflatten
+from octgraph.surfaces import Heights, Surfaces
+from octgraph.transforms.layers import HEIGHTS, IMAGE, surface_index
+from octgraph.transforms.tensors import (
+    as_scan,
+    bare,
+    en_face,
+    heights_in,
+    like,
+    spacing_um,
+    with_affine,
+)
+
+
+class _Framing(MapTransform, InvertibleTransform):
+    """Works out one move from an image, applies it to every key, and remembers it."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        image_key: str,
+        heights_key: str | None,
+        allow_missing_keys: bool,
+    ) -> None:
+        MapTransform.__init__(self, keys, allow_missing_keys)
+        self.image_key, self.heights_key = image_key, heights_key
+
+    @abstractmethod
+    def plan(self, image: MetaTensor, heights: Heights | None) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def move(self, tensor: Tensor, plan: Mapping[str, Any], *, back: bool) -> Tensor: ...
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        changed, image = dict(data), with_affine(data[self.image_key], IMAGE)
+        guide = heights_in(image, data[self.heights_key]) if self.heights_key else None
+        plan = self.plan(image, guide)
+        for key in self.key_iterator(changed):
+            tensor = with_affine(data[key], HEIGHTS if data[key].ndim < 4 else IMAGE)
+            if tensor.ndim == 3:
+                tensor = _on_grid_of(image, tensor)
+            changed[key] = self.move(tensor, plan, back=False)
+            self.push_transform(changed[key], extra_info=plan)
+        return changed
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        changed = dict(data)
+        for key in self.key_iterator(changed):
+            tensor = like(data[key], bare(data[key]), {})
+            plan = self.pop_transform(tensor)[TraceKeys.EXTRA_INFO]
+            changed[key] = self.move(tensor, plan, back=True)
+        return changed
+
+
+class Flattend(_Framing):
+    """Roll each A-scan by whole voxels so that `surface` lies at `row`, or else at its median.
+
+    With `heights_key=None` it flattens to the bright outer band, and needs no surfaces.
+    """
+
+    def __init__(
+        self,
+        keys: KeysCollection = ("image", "surfaces"),
+        *,
+        surface: str = "bm",
+        row: int | None = None,
+        image_key: str = "image",
+        heights_key: str | None = "surfaces",
+        allow_missing_keys: bool = False,
+    ) -> None:
+        super().__init__(keys, image_key, heights_key, allow_missing_keys)
+        self.index, self.surface, self.row = surface_index(surface), surface, row
+
+    def plan(self, image: MetaTensor, heights: Heights | None) -> dict[str, Any]:
+        if self.row is not None and not 0 <= self.row < image.shape[-2]:
+            raise SettingError(f"row is {self.row}, but the image has {image.shape[-2]} rows.")
+        if heights is None:
+            reference = locate_retina(as_scan(image)).rpe.cpu()
+        else:
+            reference = Surfaces(heights).heights[self.index].cpu()
+        if (missing := reference.isnan()).all():
+            raise NoRetinaError(f"{self.surface} is missing everywhere, so it cannot be flattened.")
+        nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
+        rows = reference[tuple(torch.from_numpy(nearest).long())].round().long()
+        return {"shifts": (rows.median() if self.row is None else self.row) - rows}
+
+    def move(self, tensor: Tensor, plan: Mapping[str, Any], *, back: bool) -> Tensor:
+        shifts = bare(plan["shifts"]).to(tensor.device) * (-1 if back else 1)
+        values = bare(tensor)
+        return like(tensor, values + shifts if values.ndim == 3 else unflatten(values, -shifts), {})
+
+
+class CropRetinad(_Framing):
+    """Keep the rows from `margin_um[0]` above the highest surface to `[1]` below the lowest.
+
+    With `heights_key=None` it finds the retina itself. The inverse pads with 0.
+    """
+
+    def __init__(
+        self,
+        keys: KeysCollection = ("image", "surfaces"),
+        *,
+        margin_um: Sequence[float] = (50.0, 100.0),
+        image_key: str = "image",
+        heights_key: str | None = "surfaces",
+        allow_missing_keys: bool = False,
+    ) -> None:
+        super().__init__(keys, image_key, heights_key, allow_missing_keys)
+        if len(margin_um) != 2 or min(margin_um) < 0:
+            raise SettingError(f"margin_um must be two distances, not {margin_um}.")
+        self.margin_um = tuple(margin_um)
+
+    def plan(self, image: MetaTensor, heights: Heights | None) -> dict[str, Any]:
+        if heights is None:
+            retina = locate_retina(as_scan(image))
+            heights = torch.stack([retina.ilm, retina.rpe])[:, retina.visible]
+        depth = image.shape[-2]
+        if not len(known := heights[heights.isfinite()].clamp(0, depth - 1)):
+            raise NoRetinaError("Every surface is missing, so there is no retina to crop to.")
+        above, below = (margin / spacing_um(image)[1] for margin in self.margin_um)
+        top = max(0, math.floor(known.min() - above))
+        return {"top": top, "bottom": max(0, depth - 1 - math.ceil(known.max() + below))}
+
+    def move(self, tensor: Tensor, plan: Mapping[str, Any], *, back: bool) -> Tensor:
+        top, bottom = (int(plan[side]) * (-1 if back else 1) for side in ("top", "bottom"))
+        if tensor.ndim == 3:
+            return like(tensor, bare(tensor) - top, {0: (1, top)})
+        return like(tensor, functional.pad(bare(tensor), (0, 0, -top, -bottom)), {-2: (1, top)})
+
+
+def _on_grid_of(image: MetaTensor, heights: MetaTensor) -> MetaTensor:
+    moved = en_face(heights_in(image, heights), image)
+    moved.applied_operations = list(heights.applied_operations)
+    return moved

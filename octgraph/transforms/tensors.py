@@ -1,0 +1,117 @@
+"""Scans and heights as MONAI's `MetaTensor`s, and back. Affines are in mm.
+
+An image is `[channel, y, z, x]`, and its affine takes (y, z, x) to places along those axes.
+Heights and maps are `[channel, y, x]`, and their affine takes (y, x, height) there.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from monai.data import MetaTensor
+from torch import Tensor
+
+from octgraph.errors import InputError
+from octgraph.io.facts import parse_facts
+from octgraph.scan import Geometry, Scan
+from octgraph.surfaces import Heights
+
+_SWAP = [0, 2, 1, 3]
+"""Between (y, z, x) and (y, x, z)."""
+
+
+def as_image(scan: Scan) -> MetaTensor:
+    """A scan as an image `[1, y, z, x]`. It shares the volume's memory."""
+    geometry = scan.geometry
+    # An affine cannot say "unknown", so B-scans at no known distance get 1 mm and a note.
+    spacing_um = (geometry.spacing_y_um or 1000, geometry.spacing_z_um, geometry.spacing_x_um, 1000)
+    meta = {
+        "filename_or_obj": str(scan.path or ""),
+        "pattern": geometry.pattern,
+        "region": geometry.region or "",
+        "eye": geometry.eye or "",
+        "has_spacing_y": geometry.spacing_y_um is not None,
+    }
+    affine = torch.tensor(spacing_um, dtype=torch.float64).diag() / 1000
+    return MetaTensor(scan.volume[None], affine=affine, meta=meta)
+
+
+def as_scan(image: Tensor) -> Scan:
+    """The scan in an image `[1, y, z, x]`, with the spacing that its affine has now."""
+    image = with_affine(image, "[channel, y, z, x]")
+    if len(image) != 1:
+        raise InputError(f"A scan has one channel, but this image has {len(image)}.")
+    y, z, x = spacing_um(image)
+    if "pattern" in image.meta and 1000 * image.affine[1, 1] < 0.9 * z:
+        raise InputError("This image was flipped or turned, and depth no longer runs down axis z.")
+    facts = {name: image.meta.get(name, "") for name in ("pattern", "region", "eye")}
+    facts |= {"spacing_x_um": x, "spacing_z_um": z}
+    if image.meta.get("has_spacing_y", True):
+        facts["spacing_y_um"] = y
+    known: dict[str, Any] = parse_facts(facts)
+    return Scan(image.as_tensor()[0], Geometry(**known))
+
+
+def en_face(values: Tensor, image: MetaTensor) -> MetaTensor:
+    """Heights or maps `[channel, y, x]` over `image`."""
+    meta = {key: value for key, value in image.meta.items() if key != "affine"}
+    return MetaTensor(values, affine=image.affine[_SWAP][:, _SWAP], meta=meta)
+
+
+def heights_in(image: MetaTensor, heights: Tensor) -> Heights:
+    """`heights` as rows of `image`, even if only the image was cropped or resampled in depth."""
+    columns = [image.shape[-3], image.shape[-1]]
+    if heights.ndim != 3 or list(heights.shape[1:]) != columns:
+        raise InputError(
+            f"Heights for an image {list(image.shape)} must be [surface, {columns[0]}, "
+            f"{columns[1]}], not {list(heights.shape)}."
+        )
+    if not isinstance(heights, MetaTensor):
+        return heights
+    to_image = torch.linalg.solve(image.affine.cpu()[_SWAP][:, _SWAP], heights.affine.cpu())
+    if not torch.allclose(to_image[:2], torch.eye(4, dtype=torch.float64)[:2], atol=0.01):
+        raise InputError("The image was moved along x or y, and its heights were not moved alike.")
+    return plain(heights) * float(to_image[2, 2]) + float(to_image[2, 3])
+
+
+def with_affine(tensor: Tensor, axes: str) -> MetaTensor:
+    if not isinstance(tensor, MetaTensor):
+        raise InputError(
+            f"A {type(tensor).__name__} does not say how far apart its voxels are. Use LoadScand "
+            "or as_image, and give MONAI's PersistentDataset track_meta=True."
+        )
+    if tensor.ndim != len(axes.split(",")):
+        raise InputError(f"This transform needs {axes}, not the shape {list(tensor.shape)}.")
+    return tensor
+
+
+def spacing_um(tensor: MetaTensor) -> list[float]:
+    # Rounded, so that the way through millimetres gives the very same number back.
+    return [round(float(mm) * 1000, 9) for mm in tensor.affine[:3, :3].norm(dim=0)]
+
+
+def bare(tensor: Tensor) -> Tensor:
+    """A tensor without metadata, on which torch is several times quicker to call."""
+    return tensor.as_tensor() if isinstance(tensor, MetaTensor) else tensor
+
+
+def plain(tensor: Tensor) -> Tensor:
+    return bare(tensor).float()
+
+
+def like(source: Tensor, values: Tensor, moves: Mapping[int, tuple[float, float]]) -> Tensor:
+    """`values` with the metadata of `source`, if it has any.
+
+    `moves` gives (step, start), such that old index = start + step × new index. Its keys are axes
+    counted from the end, or 0 for the values of heights.
+    """
+    if not isinstance(source, MetaTensor):
+        return values
+    to_old = torch.eye(len(source.affine), dtype=torch.float64, device=source.affine.device)
+    for axis, (step, start) in moves.items():
+        row = source.ndim - 1 + axis
+        to_old[row, row], to_old[row, -1] = step, start
+    moved = MetaTensor(values)
+    moved.copy_meta_from(source)
+    moved.affine = source.affine @ to_old
+    return moved

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from octgraph.cli.main import main
+from octgraph.experiment.sweep import folder_name
+
+LAUNCHERS = {
+    "basic": [],
+    "joblib": ["hydra.launcher.n_jobs=2"],
+    "submitit_local": [],
+}
+SLOPE = "model.steps.ilm_band.find.ilm.slope"
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_smoothness_sweep_ends_in_a_comparison(launcher, capsys):
+    quick = [
+        "cv.folds=2",
+        "data.stand_in.subjects=2",
+        "logger=none",
+        "pictures=0",
+        "output=my sweep",
+    ]
+    chosen = [f"hydra/launcher={launcher}", *LAUNCHERS[launcher]]
+    assert main(["train", "-m", "model=graph", f"{SLOPE}=0.01,0.4", *quick, *chosen]) == 0
+    assert "slope=0.01" in capsys.readouterr().out
+    stiff, supple = (pd.read_csv(f"my sweep/{SLOPE}={slope}/errors.csv") for slope in (0.01, 0.4))
+    assert stiff.unsigned_um[0] > supple.unsigned_um[0]
+    assert Path("my sweep/comparison/report.md").exists()
+
+
+def test_every_failed_job_is_named_and_the_rest_are_compared(train, toys):
+    sweep = ("-m", "model=level.yaml", "model.fate=unbuildable,fine", "model.height=45,60")
+    printed = train(*sweep, status=1)
+    for height in (45, 60):
+        assert f"The job model.fate=unbuildable model.height={height} failed" in printed
+        assert f"level height={height}" in printed
+    assert printed.count("this model cannot be") == 2
+
+    toys.events.clear()
+    assert "level height=60" in train(*sweep, status=1)
+    assert toys.events == []
+    assert "finished run" in train(*sweep, "seed=1", status=1)
+
+
+def test_a_killed_job_is_named(train):
+    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    printed = train(
+        "-m", "model=level.yaml", "model.fate=killed", "seed=range(1,2)", *launcher, status=1
+    )
+    assert "The job seed=1 failed" in printed
+
+
+def test_models_and_runs_sweep_side_by_side(train):
+    train("model=level.yaml", "output=saved")
+    printed = train("-m", "model=toy.yaml,saved", "trust=toy_models")
+    assert {"toy", "saved"} <= set(pd.read_csv("run/comparison/runs.csv").stack())
+    assert "The runs are in run" in printed
+
+
+def test_runs_that_cannot_be_compared_are_kept(train):
+    assert "were not compared" in train("-m", "cv.folds=2,3", "fit.steps=1")
+    assert Path("run/cv.folds=3/run.json").exists()
+
+
+def test_no_two_jobs_share_a_folder():
+    jobs = [["a=x/y"], ["a=x_y"], ["a=X_y"], ["a='../..'"], ["a=" + "b" * 300], ["a=c" + "b" * 300]]
+    names = [folder_name(job).lower() for job in jobs]
+    assert len(set(names)) == len(jobs)
+    assert all("/" not in name and len(name) < 120 for name in names)

@@ -1,0 +1,76 @@
+"""Models so small that a whole experiment with them takes a moment."""
+
+import os
+import signal
+
+import torch
+from torch import nn
+
+from octgraph.errors import NoRetinaError
+from octgraph.models.base import LayerModel, LearnedLayerModel
+from octgraph.scan import Geometry, Scan
+from octgraph.surfaces import Surfaces
+
+events = []
+"""What the models did in this process."""
+
+interrupt_at = None
+"""The number of training steps after which Ctrl-C is pressed."""
+
+
+class Toy(LearnedLayerModel):
+    """Learns the mean height of each surface. Dropout and batch norm make it hard to repeat."""
+
+    def __init__(self, pull=1.0, weights=None):
+        super().__init__()
+        self.pull = pull
+        self.level = nn.Parameter(torch.rand(11, 1))
+        self.net = nn.Sequential(nn.Conv2d(1, 11, 1), nn.BatchNorm2d(11), nn.Dropout(0.2))
+
+    def heights(self, images):
+        return 100 * self.level + self.net(images).mean(2)
+
+    def examples(self, scan, traced):
+        events.append(("examples", scan.path and scan.path.stem))
+        return scan.volume[:, None] / 255, traced.transpose(0, 1)
+
+    def loss(self, images, heights):
+        events.append(("train" if self.training else "validate", images))
+        if self.training and sum(kind == "train" for kind, _ in events) == interrupt_at:
+            raise KeyboardInterrupt
+        known = heights.isfinite()
+        return (self.heights(images)[known] - self.pull * heights[known]).abs().mean()
+
+    def segment(self, scan):
+        events.append(("segment", scan.path and scan.path.stem))
+        return Surfaces(self.heights(scan.volume[:, None] / 255).transpose(0, 1))
+
+
+class Level(LayerModel):
+    """Nothing to fit: every surface lies at one height."""
+
+    def __init__(self, height=50.0, fate="fine"):
+        super().__init__()
+        self.height, self.fate = height, fate
+        if fate == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fate == "unbuildable":
+            raise RuntimeError("this model cannot be")
+
+    def segment(self, scan):
+        events.append(("segment", scan.path and scan.path.stem))
+        if self.fate == "blind" and scan.path.stem == "s1":
+            raise NoRetinaError("nothing to see")
+        heights = torch.full((11, *scan.volume.shape[::2]), float(self.height))
+        if self.fate == "picky":
+            heights[0] = 42.0
+            heights[1:] = torch.nan
+        return Surfaces(heights)
+
+
+def tiny_eye(seed, brightness=7):
+    events.append(("simulate", seed))
+    volume = torch.full((2, 80, 16), brightness, dtype=torch.uint8)
+    heights = torch.arange(40.0, 51.0)[:, None, None].expand(11, 2, 16)
+    geometry = Geometry(spacing_x_um=10, spacing_z_um=4, pattern="lines")
+    return Scan(volume, geometry), Surfaces(heights)
