@@ -4,6 +4,7 @@ weights: null
 decoding: graph  # or column: each A-scan alone
 slope: 0.25
 solver: ${solver}
+smoothing_um: 70.0
 network:
   _target_: octgraph.models.network.SurfaceNet
   channels: [16, 32, 64, 96, 96]

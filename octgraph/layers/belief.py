@@ -55,8 +55,8 @@ def belief_loss(scores: Tensor, heights: Tensor, *, distance_weight: float) -> T
     edges = torch.arange(depth, device=scores.device) + 1.0
     above = log_probability.exp().cumsum(-1)
     allowed = above.detach().clamp(
-        (edges - lowest.unsqueeze(-1)).clamp_(0.5, 1.5).sub_(0.5),
-        (edges - highest.unsqueeze(-1)).clamp_(0.5, 1.5).sub_(0.5),
+        (edges - lowest.unsqueeze(-1)).clamp_(0, 1),
+        (edges - highest.unsqueeze(-1)).clamp_(0, 1),
     )
     distance = torch.nn.functional.mse_loss(above, allowed, reduction="sum")
     return ((entropy * traced).sum() + distance_weight * distance) / traced.sum().clamp(min=1)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from octgraph.graph import optimal_surfaces
 from octgraph.layers.belief import QUANTILES, expected_error
+from octgraph.ops.curves import smooth_curves
 from octgraph.scan import Geometry
 from octgraph.surfaces import Heights
 
@@ -18,6 +19,8 @@ AGREEMENT_UM = 120
 """A step in a surface is believed if it holds for half this distance, and for two columns."""
 REACH_UM = 60
 """How far the search may stray from the guide, besides what the slope allows between B-scans."""
+SURE_ROWS = 0.7
+"""The expected error of a surface that is well seen."""
 
 
 def column_heights(belief: Tensor) -> Heights:
@@ -54,12 +57,21 @@ def searched_heights(belief: Tensor, geometry: Geometry, *, slope: float, solver
 
     along_y = rise_y + guide.diff(dim=1).abs() if y_um else None
     along_x = rise_x + guide.diff(dim=2).abs()
-    separation = [(0, 2**15)] * (len(belief) - 1)
+    separation = [(0, None)] * (len(belief) - 1)
     found = optimal_surfaces(
         cost, (along_y, along_x), separation, solver, offset=first, bounds=(first, last)
     )
     # The cost is least at the median, so this is its minimum within a row of the choice.
     return alone.clamp(found - 1, found + 1)
+
+
+def steadied(heights: Heights, error: Tensor, length: float) -> Heights:
+    """Smooth heights along x, over about `length` columns, and more where they are less sure.
+
+    No height moves by more than its expected `error`, so what is clearly seen stays sharp.
+    """
+    trust = (SURE_ROWS / error.clamp(min=0.1)) ** 2
+    return smooth_curves(heights, trust, length).clamp(heights - error, heights + error)
 
 
 def _running_median(heights: Heights, spacing_um: float, dim: int) -> Heights:

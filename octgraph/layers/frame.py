@@ -68,10 +68,11 @@ class Frame:
 
     def __call__(self, retina: Retina, geometry: Geometry) -> Framed:
         z_um, x_um = geometry.spacing_z_um, geometry.spacing_x_um
-        course = smooth_curves(retina.rpe, retina.visible, BEND_UM / x_um)
+        trust = retina.clarity**2  # the bright band is bridged across the disc
+        course = smooth_curves(retina.rpe, trust, BEND_UM / x_um)
         # Under a detachment the bright band rises, and Bruch's membrane does not.
-        floor = lower_envelope(retina.rpe, retina.visible, BEND_UM / x_um, 20 / z_um)
-        floor = floor.maximum(retina.rpe)
+        floor = lower_envelope(retina.rpe, trust, BEND_UM / x_um, 20 / z_um)
+        floor = floor.maximum(retina.rpe).maximum(retina.ilm)
         highest = (retina.ilm - course).where(retina.visible, 0).amin(1) * z_um - self.above_um
         lowest = (floor - course).where(retina.visible, 0).amax(1) * z_um + self.below_um
         start_um = float(highest.min())

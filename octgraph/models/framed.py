@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from octgraph.errors import SettingError
+from octgraph.layers.decode import steadied
 from octgraph.layers.finish import finish
 from octgraph.layers.frame import Frame, Framed
 from octgraph.layers.locate import locate_retina
@@ -16,12 +18,14 @@ from octgraph.models.saved import load_weights
 from octgraph.scan import Scan
 from octgraph.surfaces import Heights, Surfaces
 
+EXAMPLE_DEPTH_UM = 400.0
+
 
 class FramedModel(LearnedLayerModel):
     """A network that reads B-scans in a `Frame`, and a way to turn its output into heights.
 
-    `weights` is the name of shipped weights or a run's folder. Images are padded to a `multiple`
-    of rows and columns, for networks that need it.
+    `weights` is the name of shipped weights or a run's folder. Surfaces are smoothed along x over
+    `smoothing_um`. Images are padded to a `multiple` of rows and columns, as some networks need.
     """
 
     def __init__(
@@ -30,14 +34,17 @@ class FramedModel(LearnedLayerModel):
         *,
         channels: int,
         frame: Frame | None,
+        smoothing_um: float,
         multiple: int,
         weights: str | None,
     ) -> None:
         super().__init__()
         if multiple < 1:
             raise SettingError(f"multiple must be at least 1, not {multiple}.")
+        if not 0 <= smoothing_um <= 1000:
+            raise SettingError(f"smoothing_um must lie from 0 to 1000, not {smoothing_um}.")
         self.network, self.channels = network, channels
-        self.frame, self.multiple = frame or Frame(), multiple
+        self.frame, self.smoothing_um, self.multiple = frame or Frame(), smoothing_um, multiple
         for kernel in network.parameters():
             if kernel.ndim == 4:  # channels last is about twice as fast on a CPU
                 kernel.data = kernel.data.to(memory_format=torch.channels_last)
@@ -45,6 +52,11 @@ class FramedModel(LearnedLayerModel):
         self.register_load_state_dict_post_hook(_mark_fitted)
         if weights:
             load_weights(self, weights)
+
+    @property
+    def example_settings(self) -> Frame:
+        """All that `examples` depend on, so that models with one frame share their cache."""
+        return self.frame
 
     @abstractmethod
     def decode(self, framed: Framed) -> tuple[Heights, Tensor]:
@@ -55,7 +67,9 @@ class FramedModel(LearnedLayerModel):
         """The loss of the network's output."""
 
     def examples(self, scan: Scan, traced: Heights) -> tuple[Tensor, Tensor]:
-        framed = self.frame(locate_retina(scan), scan.geometry)
+        # Beside a cup or an oedema the frame is deep, so the network must meet such depths.
+        roomy = replace(self.frame, below_um=max(self.frame.below_um, EXAMPLE_DEPTH_UM))
+        framed = roomy(locate_retina(scan), scan.geometry)
         heights = framed.to_frame(traced).transpose(0, 1)
         kept = heights.isfinite().flatten(1).any(1)
         return framed.images[kept].half(), heights[kept]
@@ -81,6 +95,7 @@ class FramedModel(LearnedLayerModel):
                 heights, error = self.decode(framed)
         finally:
             self.train(was_training)
+        heights = steadied(heights, error, self.smoothing_um / framed.geometry.spacing_x_um)
         heights = finish(framed.to_scan(heights), retina)
         error_um = framed.widen(error).clamp(min=0) * self.frame.spacing_z_um
         return Surfaces(heights, error_um.masked_fill(heights.isnan(), torch.nan))

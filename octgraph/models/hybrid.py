@@ -29,6 +29,7 @@ class HybridModel(FramedModel):
         slope: float = 0.25,
         solver: str = "pseudoflow",
         distance_weight: float = 0.3,
+        smoothing_um: float = 70.0,
         multiple: int = 1,
         weights: str | None = None,
     ) -> None:
@@ -37,7 +38,12 @@ class HybridModel(FramedModel):
         if not 0 <= slope <= 10:
             raise SettingError(f"slope must lie from 0 to 10, not {slope}.")
         super().__init__(
-            network, channels=len(SURFACES), frame=frame, multiple=multiple, weights=weights
+            network,
+            channels=len(SURFACES),
+            frame=frame,
+            smoothing_um=smoothing_um,
+            multiple=multiple,
+            weights=weights,
         )
         self.decoding, self.slope, self.solver = decoding, slope, solver
         self.distance_weight = distance_weight

@@ -20,11 +20,17 @@ class UNetModel(FramedModel):
         network: nn.Module,
         *,
         frame: Frame | None = None,
+        smoothing_um: float = 70.0,
         multiple: int = 16,
         weights: str | None = None,
     ) -> None:
         super().__init__(
-            network, channels=len(SURFACES) + 1, frame=frame, multiple=multiple, weights=weights
+            network,
+            channels=len(SURFACES) + 1,
+            frame=frame,
+            smoothing_um=smoothing_um,
+            multiple=multiple,
+            weights=weights,
         )
 
     def misfit(self, scores: Tensor, heights: Tensor) -> Tensor:

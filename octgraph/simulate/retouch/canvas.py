@@ -1,5 +1,7 @@
 """A traced B-scan that can be reshaped and painted on, with its surfaces kept in step."""
 
+import math
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +16,7 @@ _USUAL_DEPTH_UM = np.array([0, 35, 68, 100, 130, 158, 235, 248, 260, 276, 298.0]
 """Each surface's depth under the ILM. Only the ratios matter: they place untraced surfaces."""
 
 _EDGE_UM = 7.0
-"""This much on each side of a surface is not stretched, so that edges stay as sharp as they were."""
+"""This much on each side of a surface is not stretched, so that edges stay sharp."""
 
 
 class Canvas:
@@ -59,7 +61,8 @@ class Canvas:
 
     def wave(self, length_um: float) -> Array:
         """Smooth noise along x, of unit spread, that changes over about `length_um`."""
-        return self._smoother(len(self.x), length_um / self.column_um, draw=True)
+        along = self._smoother(len(self.x), length_um / self.column_um)
+        return along @ self.rng.standard_normal(along.shape[1], dtype=np.float32)
 
     def texture(self, height_um: float, width_um: float) -> Array:
         """Smooth noise `[z, x]` of unit spread."""
@@ -68,13 +71,12 @@ class Canvas:
         noise = self.rng.standard_normal((down.shape[1], along.shape[1]), dtype=np.float32)
         return down @ noise @ along.T
 
-    def _smoother(self, size: int, length: float, *, draw: bool = False) -> Array:
-        """Weights `[size, knots]` that spread independent knots, `length` apart, over an axis."""
-        places = np.arange(size, dtype=np.float32) / max(length, 1.0) + self.rng.random()
-        knots = np.arange(-1, places[-1] + 2, dtype=np.float32)
-        weights = np.clip(1 - ((places[:, None] - knots) / 1.5) ** 2, 0, None) ** 3
-        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-        return weights @ self.rng.standard_normal(len(knots), dtype=np.float32) if draw else weights
+    def _smoother(self, size: int, length: float) -> Array:
+        # Sizes and lengths are rounded so that few matrices are ever built.
+        length = 1.25 ** round(math.log(max(length, 1.0), 1.25))
+        start = int(self.rng.uniform(0, min(length, 64)))
+        weights = _knot_weights(64 * (size // 64 + 2), length)
+        return weights[start : start + size, : math.ceil((start + size) / length) + 3]
 
     def somewhere(self) -> float:
         return float(self.rng.uniform(0, self.x[-1]))
@@ -165,6 +167,16 @@ class Canvas:
     def blurred(self, sigma_um: float) -> Array:
         smooth: Array = ndimage.gaussian_filter1d(self.image, sigma_um / self.row_um, 0, truncate=2)
         return smooth
+
+
+@lru_cache(maxsize=256)
+def _knot_weights(size: int, length: float) -> Array:
+    """Weights `[size, knots]` that spread independent knots, `length` apart, over an axis."""
+    places = np.arange(size, dtype=np.float32) / length
+    knots = np.arange(-1, places[-1] + 2, dtype=np.float32)
+    weights = np.clip(1 - ((places[:, None] - knots) / 1.5) ** 2, 0, None) ** 3
+    unit: Array = weights / np.linalg.norm(weights, axis=1, keepdims=True)
+    return unit
 
 
 def _complete(depths: Array) -> Array:

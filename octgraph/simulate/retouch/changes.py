@@ -3,7 +3,7 @@
 Real tissue keeps its texture and its grader's conventions, which no simulation has.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -61,17 +61,46 @@ def disorganisation(canvas: Canvas) -> None:
     canvas.paint(cover, canvas.blurred(20) + mottle + canvas.grain())
 
 
+def choroid(canvas: Canvas) -> None:
+    """Other choroidal vessels, whose walls a network must not take for Bruch's membrane."""
+    rng = canvas.rng
+    size = canvas.scale(25, 110)
+    vessels = canvas.texture(size, size * rng.uniform(1.2, 3)) * 2 + rng.uniform(-1.5, 1)
+    stroma = canvas.brightness("rpe") * rng.uniform(0.3, 0.85) * (1 + 0.15 * canvas.wave(400))
+    under = np.clip(canvas.z - canvas["bm"], 0, None)
+    lumen = vessels.clip(0, 1) * np.clip(under / 50 - 0.3, 0, 1) * rng.uniform(0.3, 0.8)
+    tissue = stroma * (1 - lumen) * np.exp(-under / canvas.scale(200, 1500))
+    cover = canvas.below(canvas["bm"] + rng.uniform(10, 30), 25) * rng.uniform(0.5, 1)
+    canvas.paint(cover, tissue + canvas.grain())
+
+
+def clutter(canvas: Canvas) -> None:
+    """Blots of no one disease. Under them a surface can only be known from its neighbours."""
+    rng = canvas.rng
+    mottle = canvas.texture(canvas.scale(15, 120), canvas.scale(30, 200))
+    canvas.image *= 1 + mottle * canvas.scale(0.02, 0.14)
+    for _ in range(rng.integers(0, 4)):
+        across = canvas.bump(canvas.somewhere(), canvas.scale(30, 260), 4)
+        column = int(across.argmax())
+        depth = rng.uniform(canvas["ilm"][column], canvas["bm"][column] + 40)
+        down = np.exp(-np.minimum(((canvas.z - depth) / canvas.scale(15, 90)) ** 4, 30))
+        cover = (across * down * (1.2 + 0.4 * mottle)).clip(0, 1) * canvas.below(canvas["ilm"] + 8)
+        canvas.paint(cover * rng.uniform(0.5, 1), rng.uniform(0.1, 0.8) + canvas.grain())
+
+
 CHANGES: Mapping[str, Callable[[Canvas], None]] = {
     change.__name__: change
     for change in (
         anatomy,
         reflectivity,
+        choroid,
         lesions.drusen,
         lesions.atrophy,
         lesions.oedema,
         lesions.subretinal_fluid,
         lesions.photoreceptor_loss,
         disorganisation,
+        clutter,
         lesions.exudates,
         lesions.epiretinal_membrane,
         lesions.vitreous_face,
@@ -108,13 +137,24 @@ def retouch(
 
 
 def reframe(
-    image: Tensor, heights: Tensor, rng: np.random.Generator, *, margin_px: tuple[int, int]
+    image: Tensor,
+    heights: Tensor,
+    rng: np.random.Generator,
+    *,
+    margin_px: Sequence[int],
+    rows: int = 0,
 ) -> tuple[Tensor, Tensor]:
-    """Cut off all but a random margin above `ilm` and below `bm`: empty rows cost training time."""
-    ilm, bm = heights[0], heights[-1]
-    if not (ilm.isfinite().any() and bm.isfinite().any()):
+    """Cut off all but a random margin above `ilm` and below `bm`: empty rows cost training time.
+
+    An image that would be shorter than `rows`, and so be padded in its batch, keeps a random part
+    of the difference.
+    """
+    if not heights[[0, -1]].isfinite().any(1).all():
         return image, heights
     known = heights[heights.isfinite()]
-    above, below = rng.integers(*margin_px, size=2, endpoint=True)
-    top = min(max(0, int(known.min()) - above), image.shape[1] - 1)
-    return image[:, top : max(top + 1, int(known.max()) + below)], heights - top
+    above, below = rng.integers(margin_px[0], margin_px[1], size=2, endpoint=True).tolist()
+    top, bottom = int(known.min()) - above, int(known.max()) + below
+    spare = round(max(0, rows - (bottom - top)) * rng.random())
+    upward = round(spare * rng.random() ** 2)
+    top = min(max(0, top - upward), image.shape[1] - 1)
+    return image[:, top : max(top + 1, bottom + spare - upward)], heights - top

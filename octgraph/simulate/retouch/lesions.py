@@ -13,7 +13,7 @@ def oedema(canvas: Canvas) -> None:
     centre = float(canvas.x[inner.argmin()]) if at_fovea else canvas.somewhere()
     radius = canvas.scale(350, 1800)
     extent = canvas.bump(centre, radius, rng.uniform(1.3, 2.5))
-    swelling = canvas.scale(40, 420) * extent
+    swelling = canvas.scale(50, 500) * extent
     # The outer plexiform layer buckles between the two swollen layers, while the ILM stays smooth.
     share = rng.uniform(0.05, 0.45) + rng.uniform(0.03, 0.16) * canvas.wave(canvas.scale(130, 500))
     central = canvas.bump(centre, canvas.scale(120, 600), rng.uniform(3, 7)) * canvas.chance(0.45)
@@ -55,10 +55,10 @@ def _cysts(canvas: Canvas, top: Array, bottom: Array, added: Array) -> Array:
     cover = np.zeros_like(canvas.image)
     x, aspect, skipped = canvas.x[0], canvas.scale(0.4, 1.6), rng.uniform(0, 0.4)
     while x < canvas.x[-1]:
-        swollen = float(np.interp(x + 50, canvas.x, added))
+        swollen = float(added[min(int((x + 50) / canvas.column_um), len(added) - 1)])
         radius = max(20.0, swollen * aspect * canvas.scale(0.3, 1.3))
-        span = np.flatnonzero(np.abs(canvas.x - x - radius) < radius)
-        if swollen > 12 and len(span) and not canvas.chance(skipped):
+        if swollen > 12 and not canvas.chance(skipped):
+            span = np.flatnonzero(np.abs(canvas.x - x - radius) < 0.999 * radius)
             power = rng.uniform(2, 3.5)
             outline = (1 - np.abs((canvas.x[span] - x) / radius - 1) ** power) ** (1 / power)
             half = np.maximum(bottom - top, 0)[span] / 2
@@ -75,14 +75,14 @@ def exudates(canvas: Canvas) -> None:
     rng = canvas.rng
     top = canvas["ipl_inl" if canvas.chance(0.7) else "ilm"]
     region = canvas.between(top, canvas["mz_ez"] - rng.uniform(0, 40), 20)
-    specks = canvas.texture(canvas.scale(8, 18), canvas.scale(24, 40)) - rng.uniform(2.1, 3)
+    specks = canvas.texture(canvas.scale(8, 30), canvas.scale(24, 55)) - rng.uniform(2.1, 3)
     if canvas.chance(0.5):
         near = np.exp(-(((canvas.z - canvas["opl_onl"] - 10) / canvas.scale(25, 80)) ** 2))
-        specks += near * canvas.patches(canvas.scale(80, 400)) * rng.uniform(1, 2.8)
+        specks += near * canvas.patches(canvas.scale(80, 400)) * rng.uniform(1.2, 3.5)
     cover = np.clip(specks * 1.5, 0, 1) * region
-    shade = np.exp(-cover.cumsum(0) * canvas.row_um / canvas.scale(40, 300))
+    shade = np.exp(-cover.cumsum(0) * canvas.row_um / canvas.scale(60, 400))
     canvas.image *= shade
-    canvas.paint(cover, rng.uniform(0.7, 1.3) * (0.5 + 0.5 * shade))
+    canvas.paint(cover, rng.uniform(0.7, 1.3) * (0.6 + 0.4 * shade) + 2 * canvas.grain())
 
 
 def subretinal_fluid(canvas: Canvas) -> None:
