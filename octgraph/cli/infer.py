@@ -59,5 +59,8 @@ def _print_row(row: Mapping[str, object], number: int, total: int) -> None:
     counter = f"[{number:>{len(str(total))}}/{total}] "
     line = f"{counter}{row['status']:<6} {row['scan']}"
     if row["reason"]:
-        line += "\n" + textwrap.indent(str(row["reason"]), " " * (len(counter) + 7))
+        reason = textwrap.fill(
+            str(row["reason"]), 85, break_long_words=False, break_on_hyphens=False
+        )
+        line += "\n" + textwrap.indent(reason, " " * (len(counter) + 7))
     print(line, file=sys.stderr if row["status"] == "failed" else sys.stdout, flush=True)

@@ -33,7 +33,7 @@ class Output:
             raise InputError(f"{folder} is a file, but output must be a folder.")
         if self.index.exists() and not is_our_page(self.index):
             raise _not_ours(self.index)
-        self._listed = {row.get("folder"): row.get("path") for row in self._earlier_rows()}
+        self._listed = {row["folder"]: row["path"] for row in self._earlier_rows()}
         folder.mkdir(parents=True, exist_ok=True)
 
     def folder_for(self, scan: Scan, name: str) -> Path:
@@ -56,16 +56,15 @@ class Output:
         to it. A failure replaces only an earlier failure, never a result.
         """
         tried = {row["path"] for row in rows}
-        redone = {(row["path"], row["folder"]) for row in rows}
-        earlier: list[Row] = [*self._earlier_rows()]
-        keys = [(row.get("path"), row.get("folder")) for row in earlier]
-        replaced = dict(zip(keys, earlier, strict=True))
-        table = [
+        redone = {row["folder"] for row in rows if row["folder"]}
+        earlier = self._earlier_rows()
+        by_folder: dict[object, Row] = {row["folder"]: row for row in earlier if row["folder"]}
+        table: list[Row] = [
             row
-            for (path, folder), row in zip(keys, earlier, strict=True)
-            if (path, folder) not in redone and (folder or path not in tried)
+            for row in earlier
+            if (row["folder"] not in redone if row["folder"] else row["path"] not in tried)
         ]
-        table += [{**replaced.get((row["path"], row["folder"]), {}), **row} for row in rows]
+        table += [{**by_folder.get(row["folder"], {}), **row} for row in rows]
         carried = dict.fromkeys(key for row in table for key in row if key not in OWN_COLUMNS)
         write_table(self.table, table, [*LEADING, *carried, *MEASUREMENTS, *TRAILING])
         write_atomically(self.index, index_page(table))
@@ -79,7 +78,7 @@ class Output:
             raise _not_ours(self.table) from None
         if not rows or not {*LEADING, *TRAILING} <= rows[0].keys():
             raise _not_ours(self.table)
-        return rows
+        return [dict.fromkeys(rows[0], "") | row for row in rows if any(row.values())]
 
 
 def _not_ours(path: Path) -> InputError:

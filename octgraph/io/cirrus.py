@@ -15,8 +15,8 @@ _WIDTH_UM, _DEPTH_UM = 6000, 2000
 
 # An id may hold anything, so each pattern takes the last match, which is the scanner's own.
 _PROTOCOL = re.compile(r".*(macular|optic[ _]?disc)[ _]?cube[ _]?(\d+)x(\d+)", re.IGNORECASE)
-_EYE = re.compile(r".*(?:^|_)(OD|OS)_sn\d+", re.IGNORECASE)
-_SIBLING = re.compile(r".*_sn\d+_(?!cube_(raw|z))", re.IGNORECASE)
+_EYE = re.compile(r".*(?:^|_)(OD|OS)_(?:sn\d|cube_)", re.IGNORECASE)
+_SIBLING = re.compile(r".*_sn\d+_(?!.*cube)", re.IGNORECASE)
 
 
 def read_cirrus(path: Path) -> Pixels:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from octgraph.errors import InputError
+from octgraph.io.arrays import natural_order
 from octgraph.io.images import IMAGE_SUFFIXES, is_stack, read_image
 from octgraph.io.pixels import Pixels, check_size
 
-_DIGITS = re.compile(r"(\d+)")
+_DIGITS = re.compile(r"\d+")
 
 
 class Images(NamedTuple):
@@ -25,13 +26,8 @@ class Images(NamedTuple):
 
 def listing(folder: Path) -> list[Path]:
     """What a folder holds, without hidden files, and with 2 before 10."""
-
-    def order(path: Path) -> list[str | int]:
-        parts = _DIGITS.split(path.name.lower())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
     shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    return sorted(sorted(shown), key=order)
+    return sorted(sorted(shown), key=lambda path: natural_order(path.name))
 
 
 def sort_images(content: Sequence[Path]) -> Images:

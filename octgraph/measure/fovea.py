@@ -2,11 +2,11 @@
 
 The ganglion cell complex thins to almost nothing there, even in a swollen retina, and is at its
 thickest all around. The pit, which oedema fills and drusen lift, is only the second guide: it
-serves where glaucoma has taken the ganglion cells.
+decides between dips, and serves where glaucoma has taken the ganglion cells.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ _LEAST_DIRECTIONS = 7
 _LEAST_DIP_UM = {"gcc": 25, "retina": 40}
 _CLEAR_DIP_SHARE = 0.4
 _FLOOR_UM = 10
+_AIM_UM = 3000
 _THIN_RNFL_UM = 40
 
 
@@ -42,15 +43,34 @@ def find_fovea(thickness: Mapping[str, Map], spacing_um: tuple[float, float]) ->
     # The optic cup is a dip too, but in a ring of nerve fibres, not of cells.
     fibres, cells = ring_of("rnfl", 0.5), ring_of("gcipl", 0.5)
     is_macular = fibres < np.maximum(cells, _THIN_RNFL_UM)
+    centres = {name: _blur(thickness[name], spacing_um, _CENTRE_BLUR_UM) for name in _LEAST_DIP_UM}
+    # A low quantile, since a fovea is thinner than its ring on nearly every side.
+    dips = {name: np.nan_to_num(ring_of(name, 0.25) - centres[name]) for name in centres}
+    # A misplaced inner surface makes a dip, but no pit.
+    evidence = np.maximum(dips["gcc"], 0) + np.maximum(dips["retina"], 0)
+    # Scans are aimed at the fovea, and their edges are where surfaces go wrong.
+    middle = (np.array(evidence.shape) - 1) / 2
+    evidence *= np.exp(-0.5 * (_distance_um(evidence, *middle) / _AIM_UM) ** 2)
     for layer, least_dip in _LEAST_DIP_UM.items():
-        # A low quantile, since a fovea is thinner than its ring on nearly every side.
-        ring, centre = ring_of(layer, 0.25), _blur(thickness[layer], spacing_um, _CENTRE_BLUR_UM)
-        dip = np.nan_to_num(ring - centre) * is_macular
-        y, x = map(int, np.unravel_index(dip.argmax(), dip.shape))
-        if dip[y, x] > least_dip and (place := _bottom(centre, y, x)):
-            is_deep = layer == "gcc" and dip[y, x] > _CLEAR_DIP_SHARE * ring[y, x]
-            return Fovea(place, is_faint=not is_deep, may_be_disc=bool(fibres[y, x] > cells[y, x]))
+        for y, x in _peaks(evidence * (is_macular & (dips[layer] > least_dip))):
+            if place := _bottom(centres[layer], y, x):
+                dip, floor = dips["gcc"][y, x], centres["gcc"][y, x]
+                is_deep = layer == "gcc" and dip > _CLEAR_DIP_SHARE * (floor + dip)
+                return Fovea(place, not is_deep, may_be_disc=bool(fibres[y, x] > cells[y, x]))
     return None
+
+
+def _peaks(score: Map) -> Iterator[tuple[int, int]]:
+    """The places of positive score that lie well apart, the highest first."""
+    while score.any():
+        y, x = map(int, np.unravel_index(score.argmax(), score.shape))
+        yield y, x
+        score = score * (_distance_um(score, y, x) > _RING_RADIUS_UM)
+
+
+def _distance_um(like: Map, y: float, x: float) -> Map:
+    rows, columns = np.arange(like.shape[0])[:, None], np.arange(like.shape[1])
+    return np.asarray(np.hypot(rows - y, columns - x) * _STEP_UM)
 
 
 def _blur(values: Map, spacing_um: tuple[float, float], sigma_um: float) -> Map:
@@ -83,11 +103,12 @@ def _around(values: Map, quantile: float) -> Map:
 
 def _bottom(thickness: Map, y: int, x: int) -> Point | None:
     """The centroid of the dip's floor near `[y, x]`, or None if the floor runs off the scan."""
-    rows, columns = np.indices(thickness.shape)
-    is_near = np.hypot(rows - y, columns - x) * _STEP_UM <= _RING_RADIUS_UM / 2
+    is_near = _distance_um(thickness, y, x) <= _RING_RADIUS_UM / 2
     near = np.where(is_near & np.isfinite(thickness), thickness, np.inf)
     depth = np.maximum(near.min() + _FLOOR_UM - near, 0)
     if depth[[0, -1]].any() or depth[:, [0, -1]].any():
         return None
-    y_um, x_um = (float(np.average(axis, weights=depth)) * _STEP_UM for axis in (rows, columns))
+    y_um, x_um = (
+        float(np.average(axis, weights=depth)) * _STEP_UM for axis in np.indices(depth.shape)
+    )
     return Point(y_um, x_um)

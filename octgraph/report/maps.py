@@ -12,7 +12,7 @@ from octgraph.result import Result
 
 # Each scale is fixed, so that a colour means the same in every report.
 LAYERS = {
-    "retina": ("Retina", (100, 550)),
+    "retina": ("Retina", (100, 600)),
     "rnfl": ("Nerve fibre layer", (0, 160)),
     "gcl": ("Ganglion cell layer", (0, 90)),
     "ipl": ("Inner plexiform layer", (0, 90)),

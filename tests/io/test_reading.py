@@ -177,7 +177,7 @@ def cirrus_file(folder, name, shape=(200, 1024, 200)):
     [
         ("POST1_Macular Cube 512x128_1-2-2020_9-1-1_OD_sn1_cube_z.img", (128, 512), "OD", "macula"),
         (
-            "a_OD_b_OpticDiscCube200x200_1-2-2020_9-1-1_OS_sn2_cube_raw.IMG",
+            "a_OD_sn5_OpticDiscCube200x200_1-2-2020_9-1-1_OS_sn2_cube_raw.IMG",
             (200, 200),
             "OS",
             "disc",

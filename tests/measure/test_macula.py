@@ -107,6 +107,19 @@ def test_a_fovea_far_off_centre_is_found_and_flagged():
     assert "1.8 mm off" in found.reasons[0]
 
 
+def test_a_pit_outweighs_a_misplaced_inner_surface():
+    thickness = maps(330 - 90 * np.exp(-(X**2 + Y**2) / (2 * 350**2)), pit=0.7)
+    thickness["gcc"] = np.where(np.hypot(X - 1800, Y - 1200) < 500, 25, thickness["gcc"])
+    assert find_fovea(thickness, SPACING).place == pytest.approx(CENTRE, abs=15)
+
+
+def test_a_pit_alone_is_a_faint_fovea():
+    thickness = maps(330 - 90 * np.exp(-(X**2 + Y**2) / (2 * 350**2)), pit=0)
+    fovea = find_fovea(thickness, SPACING)
+    assert fovea.place == pytest.approx(CENTRE, abs=15)
+    assert fovea.is_faint
+
+
 def test_a_fovea_beyond_the_edge_is_not_placed_on_it():
     assert find_fovea({name: v[:, :160] for name, v in maps().items()}, SPACING) is None
 

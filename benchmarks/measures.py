@@ -1,0 +1,62 @@
+"""Sectors against a scanner's own, and the fovea against a simulated eye's.
+
+python benchmarks/measures.py [KEY=VALUE ...]
+"""
+
+import math
+import sys
+
+import numpy as np
+from inputs import DATA
+
+from octgraph import Analyser
+from octgraph.config import compose
+from octgraph.io import read_entry
+from octgraph.io.manifest import read_manifest
+from octgraph.io.tables import read_table
+from octgraph.simulate import DISEASES, Scanner, simulate_eye, true_fovea
+
+SCANNER = Scanner(shape=(49, 400, 192), spacing_y_um=125, spacing_z_um=3.87, spacing_x_um=31)
+FIRST_SEED, EYES_PER_DISEASE = 1000, 3
+
+
+def sectors(overrides: list[str]) -> None:
+    """ILM-to-BM thickness minus the Spectralis's, with the grid where that scanner lays it."""
+    analyser = Analyser(compose("infer", [*overrides, "grid.centre=scan"]))
+    folder = DATA / "spectralis_macula"
+    device = read_table(folder / "device_etdrs.csv")
+    for entry in read_manifest(folder / "manifest.csv"):
+        if entry.path.suffix != ".tif":
+            continue
+        measured = analyser(read_entry(entry)).measurements
+        errors = [
+            measured[f"retina_{row['sector']}_um"] - float(row["retina_um"])
+            for row in device
+            if row["scan"] == entry.name
+        ]
+        print(
+            f"{entry.name:13} signed {np.mean(errors):+5.1f} µm, "
+            f"unsigned {np.mean(np.abs(errors)):4.1f}, largest {np.max(np.abs(errors)):4.1f}"
+        )
+
+
+def foveas(overrides: list[str]) -> None:
+    """How far the grid lies from the true fovea, by the status that the scan was given."""
+    analyser = Analyser(compose("infer", overrides))
+    errors: dict[str, list[float]] = {"ok": [], "review": []}
+    spacing_um = (SCANNER.spacing_y_um, SCANNER.spacing_x_um)
+    for seed, disease in enumerate([(), *DISEASES] * EYES_PER_DISEASE, FIRST_SEED):
+        result = analyser(simulate_eye(seed, scanner=SCANNER, disease=disease)[0])
+        truth = np.multiply(true_fovea(seed, scanner=SCANNER), spacing_um)
+        errors[result.status].append(math.dist(result.grid_centre, truth))
+    for status, found in errors.items():
+        if found:
+            print(
+                f"{len(found)} simulated eyes {status}: "
+                f"median {np.median(found):.0f} µm from the fovea, largest {max(found):.0f}"
+            )
+
+
+if __name__ == "__main__":
+    sectors(sys.argv[1:])
+    foveas(sys.argv[1:])
