@@ -20,7 +20,7 @@ steps:
       mz_ez: {edge: 1, edge_um: 5, above: -0.5, above_um: 30, below: 0.2, below_um: 20, pull: 0.05, expected_um: -40, within_um: [-140, 20], slope: 0.3}
       rpe_base: {edge: -1, edge_um: 6, above: 0.6, above_um: 25, below: -0.1, below_um: 20, pull: 0.1, expected_um: 20, within_um: [-70, 60], slope: 0.3, gap_um: [40, 110]}
   membrane_guide:
-    _target_: octgraph.layers.smooth.Smooth
+    _target_: octgraph.layers.smooth.Envelope
     source: rpe_base
     into: bm
     length_um: 250
@@ -63,13 +63,14 @@ steps:
     row_um: 8
     guide: {ilm: 0.7, mz_ez: 0.3}
     column_um: 90
+    brightest: 0.9
     blur_um: 60
     smooth_um: 60
     find:
-      rnfl_gcl: {edge: -1, edge_um: 6, above: 0.3, above_um: 15, below: -0.1, below_um: 25, pull: 0.02, expected_um: -50, under: {ilm: 8}, over: {mz_ez: 80}, slope: 0.2}
-      ipl_inl: {edge: -1, edge_um: 7, above: 0.3, above_um: 25, below: -0.3, below_um: 25, pull: 0.02, expected_um: 30, under: {ilm: 12}, over: {mz_ez: 70}, slope: 0.2, gap_um: [24, 130]}
-      inl_opl: {edge: 1, edge_um: 6, above: -0.3, above_um: 20, below: 0.3, below_um: 20, pull: 0.02, expected_um: 60, under: {ilm: 16}, over: {mz_ez: 50}, slope: 0.3, gap_um: [16, 200]}
-      opl_onl: {edge: -1, edge_um: 7, above: 0.3, above_um: 20, below: -0.3, below_um: 30, pull: 0.02, expected_um: 90, under: {ilm: 20}, over: {mz_ez: 36}, slope: 0.3, gap_um: [16, 60]}
+      rnfl_gcl: {edge: -1, edge_um: 6, above: 0.3, above_um: 15, below: -0.1, below_um: 25, pull: 0.08, near: {ilm: 0.95, mz_ez: 0.05}, expected_um: 22, under: {ilm: 8}, over: {mz_ez: 80}, slope: 0.2}
+      ipl_inl: {edge: -1, edge_um: 7, above: 0.3, above_um: 25, below: -0.3, below_um: 25, pull: 0.08, near: {ilm: 0.7, mz_ez: 0.3}, expected_um: 32, under: {ilm: 12}, over: {mz_ez: 70}, slope: 0.2, gap_um: [24, 130]}
+      inl_opl: {edge: 1, edge_um: 6, above: -0.3, above_um: 20, below: 0.3, below_um: 20, pull: 0.05, near: {ilm: 0.5, mz_ez: 0.5}, expected_um: 12, under: {ilm: 16}, over: {mz_ez: 50}, slope: 0.3, gap_um: [16, 200]}
+      opl_onl: {edge: -1, edge_um: 7, above: 0.3, above_um: 20, below: -0.3, below_um: 30, pull: 0.05, near: {ilm: 0.4, mz_ez: 0.6}, expected_um: 15, under: {ilm: 20}, over: {mz_ez: 36}, slope: 0.3, gap_um: [16, 60]}
   rnfl_gcl:
     <<: *search
     guide: rnfl_gcl
@@ -77,7 +78,7 @@ steps:
     blur_um: 60
     smooth_um: 50
     find:
-      rnfl_gcl: {edge: -1, edge_um: 4, above: 0.05, above_um: 15, pull: 0.1, expected_um: 0, within_um: [-24, 16], under: {ilm: 4}}
+      rnfl_gcl: {edge: -1, edge_um: 4, above: 0.05, above_um: 15, pull: 0.1, expected_um: 0, within_um: [-24, 16], under: {ilm: 4}, slope: 0.2}
   ipl_inl:
     <<: *search
     guide: ipl_inl

@@ -6,9 +6,10 @@ solver: ${solver}
 steps:
   # 3.1.2: surface 1, and surface 7 from the surface combined of 7, 9 and 10.
   level1:
-    <<: &thesis {_target_: octgraph.layers.search.Search, column_um: 30, subvoxel: false}
+    <<: &thesis {_target_: octgraph.layers.search.Search, column_um: 30, guide_um: 60, subvoxel: false}
     row_um: 32
     guide: motion
+    guide_um: 0
     find:
       ilm: {gradient: 1, under: {first_row: 0}, over: {last_row: 0}, slope: 1}
       outer: {gradient: 1, under: {first_row: 0}, over: {last_row: 0}, slope: 1, gap_um: [128, 640]}
@@ -25,29 +26,29 @@ steps:
     row_um: 16
     guide: outer
     find:
-      mz_ez: {gradient: 1, within_um: [-64, 32]}
-      outer: {gradient: 1, within_um: [-32, 64], gap_um: [16, 52]}
+      mz_ez: {gradient: 1, within_um: [-32, 32]}
+      outer: {gradient: 1, within_um: [-16, 64], gap_um: [16, 52]}
   outer3:
     <<: *thesis
     row_um: 8
     guide: mz_ez
     find:
-      mz_ez: {gradient: 1, within_um: [-24, 24]}
-      outer: {gradient: 1, within_um: [0, 72], gap_um: [20, 52]}
+      mz_ez: {gradient: 1, within_um: [0, 24]}
+      outer: {gradient: 1, within_um: [0, 72], gap_um: [28, 52]}
   outer4:
     <<: *thesis
     row_um: 4
     guide: mz_ez
     find:
       mz_ez: {gradient: 1, within_um: [-12, 12]}
-      outer: {gradient: 1, within_um: [8, 64], gap_um: [20, 52]}
+      outer: {gradient: 1, within_um: [16, 64], gap_um: [28, 52]}
   outer5:
     <<: *thesis
     row_um: 2
     guide: mz_ez
     find:
       mz_ez: {gradient: 1, within_um: [-6, 6]}
-      outer: {gradient: 1, within_um: [14, 58], gap_um: [20, 52]}
+      outer: {gradient: 1, within_um: [22, 58], gap_um: [28, 52]}
 
   # 3.1.3: surfaces 2, 4 and 6, then 3 and 5 between them.
   inner3:
@@ -55,7 +56,7 @@ steps:
     row_um: 8
     guide: {ilm: 0.5, mz_ez: 0.5}
     find:
-      rnfl_gcl: {gradient: -1, under: {ilm: 8}, over: {mz_ez: 40}}
+      rnfl_gcl: {gradient: -1, under: {ilm: 12}, over: {mz_ez: 40}}
       ipl_inl: {gradient: -1, under: {ilm: 8}, over: {mz_ez: 40}, gap_um: [32, 128]}
       opl_onl: {gradient: -1, under: {ilm: 8}, over: {mz_ez: 40}, gap_um: [32, 96]}
   fovea:
@@ -79,7 +80,7 @@ steps:
     <<: *thesis
     row_um: 8
     guide: {rnfl_gcl: 0.5, ipl_inl: 0.5}
-    find: {gcl_ipl: {gradient: 1, under: {rnfl_gcl: 0}, over: {ipl_inl: 0}}}
+    find: {gcl_ipl: {gradient: 1, under: {rnfl_gcl: 12}, over: {ipl_inl: 12}}}
   gcl_ipl4:
     {<<: *thesis, row_um: 4, guide: gcl_ipl, find: {gcl_ipl: {gradient: 1, within_um: [-12, 12]}}}
   gcl_ipl5:
@@ -88,7 +89,7 @@ steps:
     <<: *thesis
     row_um: 8
     guide: {ipl_inl: 0.5, opl_onl: 0.5}
-    find: {inl_opl: {gradient: 1, under: {ipl_inl: 0}, over: {opl_onl: 0}}}
+    find: {inl_opl: {gradient: 1, under: {ipl_inl: 8}, over: {opl_onl: 8}}}
   inl_opl4:
     {<<: *thesis, row_um: 4, guide: inl_opl, find: {inl_opl: {gradient: 1, within_um: [-12, 12]}}}
   inl_opl5:

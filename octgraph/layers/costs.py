@@ -47,19 +47,23 @@ class Cost:
     def __call__(
         self, band: Tensor, depths_um: Tensor, voxel_um: tuple[float | None, float, float]
     ) -> Tensor:
-        """The cost in a band `[y, x, z]` whose rows lie `depths_um` under the guide."""
-        row_um = voxel_um[-1]
-        cost = (self.pull / 100 * (depths_um - self.expected_um).abs()).expand_as(band).clone()
+        """The cost in a band `[y, x, z]` whose voxels lie `depths_um` under the guide."""
+        cost = (depths_um - self.expected_um).abs_().mul_(self.pull / 100).expand_as(band)
+        if self.reach_um:
+            # The filters are linear, so one product with their response applies them all.
+            impulses = torch.eye(band.shape[-1], device=band.device)
+            cost = (band @ -self._attraction(impulses, voxel_um[-1])).add_(cost)
         if self.gradient:
             magnitude = correlate(band, [-self.gradient, 0, self.gradient], -1).clamp_(min=0)
             for axis, spacing in enumerate(voxel_um[:2]):
                 magnitude = box(magnitude, round(AVERAGING_UM / (spacing or torch.inf)), axis)
-            cost -= box(magnitude, 1, -1)
-        if self.edge:
-            blurred = gaussian(band, self.edge_um / row_um, -1)
-            cost.add_(correlate(blurred, [1, 0, -1], -1), alpha=self.edge * 5 / row_um)
-        if self.above:
-            cost.sub_(window_mean(band, -self.above_um / row_um), alpha=self.above)
-        if self.below:
-            cost.sub_(window_mean(band, self.below_um / row_um), alpha=self.below)
+            cost = cost - box(magnitude, 1, -1)
         return cost
+
+    def _attraction(self, columns: Tensor, row_um: float) -> Tensor:
+        rise = correlate(gaussian(columns, self.edge_um / row_um, -1), [-1, 0, 1], -1)
+        return (
+            self.edge * 10 / (2 * row_um) * rise
+            + self.above * window_mean(columns, -self.above_um / row_um)
+            + self.below * window_mean(columns, self.below_um / row_um)
+        )

@@ -29,9 +29,7 @@ class RepairFovea:
         geometry, seen = work.geometry, work.retina.inner_visible & work.retina.outer_visible
         ilm, motion = work["ilm"], work["motion"]
         thickness = (work["mz_ez"] - ilm).masked_fill(~seen, torch.inf)
-        # Heights are whole voxels, so the floor of the pit is a tie: take its middle.
-        floor = (thickness == thickness.min()).nonzero()
-        centre = floor[(floor - floor.median(0).values).square().sum(1).argmin()]
+        centre = torch.stack(torch.unravel_index(thickness.argmin(), thickness.shape))
 
         # Unrelated B-scans are set out of each other's reach.
         step_um = geometry.bscan_step_um or 4 * self.radius_um

@@ -43,7 +43,8 @@ class Level:
         """Brightness `[y, x, rows]` from `top` down. A-scans are merged only once flattened."""
         retina = self._work.retina
         band = self.pool(gather_band(self._work.pyramid.columns(self.z_factor), top, rows))
-        return (band - retina.dark) / (retina.bright - retina.dark)
+        # Black margins are darker than the background, and must make no edge against it.
+        return band.sub_(retina.dark).div_(retina.bright - retina.dark).clamp_(min=-0.05)
 
     def pool(self, values: Tensor) -> Tensor:
         """Bring `[y, x, ...]` from the scan's grid to this one."""

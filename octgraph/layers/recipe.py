@@ -48,8 +48,8 @@ def prepare(scan: Scan, *, solver: str = "pseudoflow") -> Workspace:
     """Locate the retina, and name the surfaces that a recipe can start from."""
     retina = locate_retina(scan, solver=solver)
     heights = {
-        "first_row": retina.first_row,
-        "last_row": retina.last_row,
+        "first_row": retina.first_row.where(retina.visible, 0),
+        "last_row": retina.last_row.where(retina.visible, scan.volume.shape[1] - 1),
         "motion": retina.motion,
         "rough_ilm": retina.ilm,
         "rough_rpe": retina.rpe,

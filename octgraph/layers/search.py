@@ -14,6 +14,7 @@ from octgraph.layers.costs import Cost
 from octgraph.layers.level import Level
 from octgraph.layers.limits import least_heights
 from octgraph.layers.recipe import Blend, Workspace
+from octgraph.layers.smooth import smooth_surface
 from octgraph.ops.resample import from_level, to_level
 from octgraph.ops.subvoxel import refine_minimum
 from octgraph.surfaces import Heights
@@ -27,6 +28,7 @@ class Target(Cost):
         within_um: The least and the most depth under the step's guide (negative is above).
         under: Surfaces that it lies under, each with the least distance in µm.
         over: Likewise, surfaces that it lies over. These give way where there is no room.
+        near: What `expected_um` counts from, if not from the guide.
         slope: The steepest that it runs relative to the guide; at least one voxel a column.
         gap_um: The least and the most depth under the surface before it in the same step.
     """
@@ -34,6 +36,7 @@ class Target(Cost):
     within_um: Sequence[float] = (-math.inf, math.inf)
     under: Mapping[str, float] = field(default_factory=dict)
     over: Mapping[str, float] = field(default_factory=dict)
+    near: Blend | None = None
     slope: float = 0
     gap_um: Sequence[float] = (0, 2000)
 
@@ -52,12 +55,14 @@ class Search:
 
     Args:
         guide: The surface, or blend of surfaces, to flatten to.
+        guide_um: The length over which the guide is smoothed first.
         find: The settings of a `Target` for each surface, from top to bottom.
         row_um: The level's spacing in depth. Voxels are merged to come near it, never split.
         column_um: Likewise between columns, along x and y.
         blur_um: The blur of the flattened image, along x and y.
         smooth_um: The blur of the surfaces' distance from the guide, afterwards.
-        subvoxel: Whether the guide and the surfaces may lie between the level's voxels.
+        brightest: Brightness is cut off here, so that exudates make no edges.
+        subvoxel: Whether a parabola through the costs places surfaces between voxels.
     """
 
     def __init__(
@@ -67,21 +72,23 @@ class Search:
         find: Mapping[str, Mapping[str, Any]],
         row_um: float,
         column_um: float,
+        guide_um: float = 0,
         blur_um: float = 0,
         smooth_um: float = 0,
+        brightest: float = math.inf,
         subvoxel: bool = True,
     ) -> None:
-        self.guide = guide
+        self.guide, self.guide_um = guide, guide_um
         self.targets = {name: Target(**settings) for name, settings in find.items()}
         self.row_um, self.column_um = row_um, column_um
         self.blur_um, self.smooth_um = blur_um, smooth_um
-        self.subvoxel = subvoxel
+        self.brightest, self.subvoxel = brightest, subvoxel
 
     def __call__(self, work: Workspace) -> dict[str, Heights]:
         level = Level(work, row_um=self.row_um, column_um=self.column_um)
         targets = self.targets.values()
-        guide = to_level(work[self.guide], level.z_factor)
-        guide = guide if self.subvoxel else guide.round()
+        guide = smooth_surface(work[self.guide], work.retina.visible, work.geometry, self.guide_um)
+        guide = to_level(guide, level.z_factor)
 
         slopes = torch.tensor([target.slope for target in targets], device=guide.device)
         steps = level.steps(slopes[:, None, None])
@@ -92,9 +99,9 @@ class Search:
 
         margin = 2 + level.rows(max(target.reach_um for target in targets))
         top, bottom = int(lowest.min()) - margin, int(highest.max()) + margin
-        band = level.blur(level.band(guide + top, bottom - top + 1), self.blur_um)
-        depths_um = torch.arange(top, bottom + 1, device=band.device) * level.row_um
-        cost = torch.stack([target(band, depths_um, level.voxel_um) for target in targets])
+        band = level.band(guide + top, bottom - top + 1).clamp_(max=self.brightest)
+        band = level.blur(band, self.blur_um)
+        cost = torch.stack([_cost(target, work, level, band, guide, top) for target in targets])
 
         found = optimal_surfaces(
             cost, steps, gaps, work.solver, bounds=(lowest - top, highest - top)
@@ -103,6 +110,16 @@ class Search:
         offsets = level.smooth(offsets.movedim(0, -1), self.smooth_um).movedim(-1, 0)
         heights = from_level(guide + level.unpool(offsets), level.z_factor)
         return dict(zip(self.targets, heights, strict=True))
+
+
+def _cost(
+    target: Target, work: Workspace, level: Level, band: Tensor, guide: Heights, top: int
+) -> Tensor:
+    """A surface's cost in a band that starts `top` rows under the guide."""
+    rows = torch.arange(top, top + band.shape[-1], device=band.device)
+    if target.near:
+        rows = rows - level.pool(to_level(work[target.near], level.z_factor) - guide)[..., None]
+    return target(band, rows * level.row_um, level.voxel_um)
 
 
 def _bounds(target: Target, work: Workspace, level: Level, guide: Heights) -> Tensor:

@@ -1,41 +1,49 @@
-"""The step of a recipe that makes a smooth guide from a surface."""
+"""Smooth guides, made from surfaces."""
 
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from octgraph.layers.recipe import Blend, Workspace
 from octgraph.ops.curves import lower_envelope, smooth_curves
+from octgraph.scan import Geometry
 from octgraph.surfaces import Heights
 
 
-@dataclass(frozen=True, kw_only=True)
-class Smooth:
-    """Fit a spline to `source` along each B-scan and across neighbouring ones.
+def smooth_surface(
+    heights: Heights, weights: Tensor, geometry: Geometry, length_um: float
+) -> Heights:
+    """Fit splines that bend over `length_um`, along each B-scan and across neighbouring ones."""
+    along = smooth_curves(heights, weights, length_um / geometry.spacing_x_um)
+    return _smooth_across(along, weights, geometry, length_um)
 
-    Attributes:
-        into: The name of the result.
-        length_um: The distance over which the spline can bend.
-        lift_um: If given, the spline passes under bumps higher than this, such as drusen.
+
+@dataclass(frozen=True, kw_only=True)
+class Envelope:
+    """A step that fits a stiff surface under `source`, and names it `into`.
+
+    It bends over `length_um`, and passes under bumps higher than `lift_um`, such as drusen.
     """
 
     source: Blend
     into: str
     length_um: float
-    lift_um: float | None = None
+    lift_um: float
 
     def __call__(self, work: Workspace) -> dict[str, Heights]:
-        # Shadows and the disc are bridged.
-        geometry, weights = work.geometry, (2.5 * work.retina.clarity - 1.25).clamp(0, 1)
-        heights, length = work[self.source], self.length_um / geometry.spacing_x_um
-        if self.lift_um:
-            heights = lower_envelope(heights, weights, length, self.lift_um / geometry.spacing_z_um)
-        else:
-            heights = smooth_curves(heights, weights, length)
-        if geometry.bscan_step_um and self.length_um > geometry.bscan_step_um:
-            heights = _smooth_across(heights, weights, self.length_um / geometry.bscan_step_um / 2)
-        return {self.into: heights}
+        geometry = work.geometry
+        weights = (2.5 * work.retina.clarity - 1.25).clamp(0, 1)  # bridges shadows and the disc
+        length, lift = self.length_um / geometry.spacing_x_um, self.lift_um / geometry.spacing_z_um
+        along = lower_envelope(work[self.source], weights, length, lift)
+        return {self.into: _smooth_across(along, weights, geometry, self.length_um / 2)}
 
 
-def _smooth_across(heights: Heights, weights: Heights, length: float) -> Heights:
+def _smooth_across(
+    heights: Heights, weights: Tensor, geometry: Geometry, length_um: float
+) -> Heights:
     """Smooth along y, leaving each B-scan the depth and tilt that the eye's motion gave it."""
-    smooth = smooth_curves(heights.T, weights.T, length).T
+    if not geometry.bscan_step_um or length_um < geometry.bscan_step_um / 2:
+        return heights
+    # Weighing here would fill a gap from B-scans at another depth.
+    smooth = smooth_curves(heights.T, weights.new_ones(()), length_um / geometry.bscan_step_um).T
     return smooth + smooth_curves(heights - smooth, weights, heights.shape[1] / 2)

@@ -14,8 +14,10 @@ def correlate(values: Tensor, taps: Sequence[float], dim: int) -> Tensor:
     tensor([1., 4., 3.])
     """
     size, radius = values.shape[dim], len(taps) // 2
-    ends = [values.narrow(dim, 0, 1)] * radius, [values.narrow(dim, size - 1, 1)] * radius
-    padded = torch.cat([*ends[0], values, *ends[1]], dim)
+    margin = list(values.shape)
+    margin[dim] = radius
+    first, last = (values.narrow(dim, end, 1).expand(margin) for end in (0, size - 1))
+    padded = torch.cat([first, values, last], dim)
     result = padded.narrow(dim, 0, size) * taps[0]
     for start, tap in enumerate(taps[1:], 1):
         if tap:
