@@ -135,6 +135,8 @@ def _couple(
 
 
 def _gaps(separation: Sequence[Limits], shape: tuple[int, ...]) -> list[tuple[Integers, Integers]]:
+    if not np.iterable(separation):
+        raise InputError(f"separation must be a list of (least, most) pairs, not {separation!r}.")
     pairs = [as_pair(pair, "Each separation", "(least, most)") for pair in separation]
     if pairs and len(pairs) != shape[0] - 1:
         raise InputError(

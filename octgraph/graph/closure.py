@@ -15,20 +15,22 @@ from octgraph.graph.arrays import Indices, Integers
 from octgraph.graph.jit import kernel, signed
 from octgraph.graph.problem import Problem
 
-# One end of a link: least <= (the neighbour's position) - (this column's position) <= most.
-# Positions are rows of the cost while ranges are tightened, and node numbers from then on.
+# One end of a link: least <= (the neighbour's row of the cost) - (this column's row) <= most.
 END = np.dtype([("neighbour", np.uint32), ("least", np.int32), ("most", np.int32)], align=True)
+# All the arcs from a column to a neighbour: node v implies node v + shift, if that is one of the
+# neighbour's. Each link gives one such family each way.
+ARCS = np.dtype([("neighbour", np.uint32), ("shift", np.int32)], align=True)
 MAX_NODES = 2**31 - 1
 # Costs this large count as +inf, so that no sum of the others can overflow a float.
 FORBIDDEN = 1e200
 
 
 class Graph(NamedTuple):
-    """Node v of column c implies node `v + least` of each neighbour, where it has such a node."""
+    """Where each column's nodes and families of arcs begin, and those families."""
 
     first_node: NDArray[np.uint32]  # [column + 1]
-    first_end: NDArray[np.uint32]  # [column + 1]
-    ends: NDArray[Any]
+    first_arcs: NDArray[np.uint32]  # [column + 1]
+    arcs: NDArray[Any]
     lowest: Indices  # [column], the first row of the cost that can be chosen
 
     @property
@@ -55,8 +57,9 @@ def build_graph(problem: Problem, cost: NDArray[Any], lowest: Indices, highest: 
         )
     first_node = np.zeros(problem.columns + 1, np.uint32)
     np.cumsum(highest - lowest, out=first_node[1:].view(np.int32))
-    _count_in_nodes(first_node, first_end, ends, lowest)
-    return Graph(first_node, first_end, ends, lowest)
+    graph = Graph(first_node, np.zeros_like(first_node), np.empty(len(ends), ARCS), lowest)
+    _find_arcs(first_end, ends, graph)
+    return graph
 
 
 def _link_ends(problem: Problem) -> tuple[NDArray[np.uint32], NDArray[Any]]:
@@ -71,6 +74,12 @@ def _link_ends(problem: Problem) -> tuple[NDArray[np.uint32], NDArray[Any]]:
     for number in (links[:2].min(), links[:2].max()) if done else ():
         if not 0 <= number < problem.columns:
             raise InputError(f"A link names column {number}; the cost has {problem.columns}.")
+    if (reversed_links := np.flatnonzero(links[2] > links[3])).size:
+        first, second, least, most = links[:, reversed_links[0]]
+        raise InfeasibleError(
+            f"No heights satisfy all the limits: from column {problem.locate(first)} to "
+            f"{problem.locate(second)}, the least difference, {least}, exceeds the most, {most}."
+        )
     first_end, ends = np.zeros(problem.columns + 2, np.uint32), np.empty(2 * done, END)
     _sort_ends(links, problem.offset.flatten(), problem.depth, first_end, ends)
     return first_end[:-1], ends
@@ -142,25 +151,19 @@ def _tighten(
 
 
 @kernel
-def _count_in_nodes(
-    first_node: NDArray[Any], first_end: NDArray[Any], ends: NDArray[Any], lowest: Indices
-) -> None:
+def _find_arcs(first_end: NDArray[np.uint32], ends: NDArray[Any], graph: Graph) -> None:
     """Restate the links in node numbers, and drop those that the ranges already satisfy."""
-    kept, begin = 0, 0
+    first_node, first_arcs, arcs, lowest = graph
+    kept = 0
     for column in range(lowest.size):
         start = signed(first_node[column])
         nodes = first_node[column + 1] - start
-        for index in range(begin, first_end[column + 1]):
+        for index in range(first_end[column], first_end[column + 1]):
             other = ends[index].neighbour
             other_start = signed(first_node[other])
-            other_nodes = first_node[other + 1] - other_start
             step = lowest[other] - lowest[column]
-            least = max(ends[index].least - step, -nodes)
-            most = min(ends[index].most - step, other_nodes)
-            if other != column and (least > -nodes or most < other_nodes):
-                end = ends[kept]
-                end.neighbour = other
-                end.least, end.most = least + other_start - start, most + other_start - start
+            least, most = max(ends[index].least - step, -nodes), ends[index].most - step
+            if other != column and (least > -nodes or most < first_node[other + 1] - other_start):
+                arcs[kept].neighbour, arcs[kept].shift = other, least + other_start - start
                 kept += 1
-        begin = signed(first_end[column + 1])
-        first_end[column + 1] = kept
+        first_arcs[column + 1] = kept

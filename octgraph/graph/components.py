@@ -42,9 +42,9 @@ def _visit(graph: Graph, order: Order, limits: Indices, is_tree: NDArray[np.bool
         while head < tail:
             column = columns[head]
             head += 1
-            for index in range(graph.first_end[column], graph.first_end[column + 1]):
+            for index in range(graph.first_arcs[column], graph.first_arcs[column + 1]):
                 link_ends += 1
-                other = graph.ends[index].neighbour
+                other = graph.arcs[index].neighbour
                 if rank[other] < 0:
                     columns[tail], rank[other] = other, tail
                     tail += 1

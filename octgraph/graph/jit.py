@@ -32,7 +32,7 @@ def kernel(function: Function) -> Function:
     except RuntimeError:
         _cache_in_temporary_folder(compiled)
     _notice.kernels.add(compiled)
-    return compiled
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
@@ -40,7 +40,8 @@ def helper(function: Function) -> Function:
 
     It does not count references to its arguments, so a call in an inner loop costs nothing.
     """
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+    register_jitable(_nrt=False, error_model="numpy")(function)
+    return function
 
 
 def _cache_in_temporary_folder(compiled: Any) -> None:

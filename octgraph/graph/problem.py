@@ -77,6 +77,8 @@ class Problem:
         if self.cost.ndim == 0 or self.cost.shape[-1] == 0:
             raise InputError(f"cost has shape {self.cost.shape}, with no height to choose.")
         self.links = (links,) if isinstance(links, Links) else tuple(links)
+        if not all(isinstance(group, Links) for group in self.links):
+            raise InputError("links must be a list of Links(first, second, least, most).")
         offset = as_limit(offset, "offset", 0)
         if np.abs(offset).max(initial=0) >= 2**31:
             raise InputError("offset must lie within ±2^31 voxels.")

@@ -37,7 +37,7 @@ def build_network(graph: Graph, weights: Weights) -> Any:
         ) from None
     if np.dtype(np.long).itemsize < 8:
         raise SettingError("PyMaxflow's integers are too short on this system. Use pseudoflow.")
-    degree = np.diff(graph.first_end).astype(np.int64)
+    degree = np.diff(graph.first_arcs).astype(np.int64)
     most_arcs = np.diff(graph.first_node) * (degree + 1)
     arcs = int(most_arcs.sum())
     require_memory(80 * graph.nodes + 64 * arcs, f"PyMaxflow's network of {arcs:,} arcs")
@@ -80,10 +80,10 @@ def _list_arcs(graph: Graph, column: int, batch: Indices) -> tuple[int, int]:
             if node > start:
                 batch[0, count], batch[1, count] = node, node - 1
                 count += 1
-            for index in range(graph.first_end[column], graph.first_end[column + 1]):
-                end = graph.ends[index]
-                if node + end.least >= graph.first_node[end.neighbour]:
-                    batch[0, count], batch[1, count] = node, node + end.least
+            for index in range(graph.first_arcs[column], graph.first_arcs[column + 1]):
+                link = graph.arcs[index]
+                if node + link.shift >= graph.first_node[link.neighbour]:
+                    batch[0, count], batch[1, count] = node, node + link.shift
                     count += 1
         column += 1
     return column, count

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.graph import pseudoflow
-from octgraph.graph.arrays import Indices, Integers
+from octgraph.graph.arrays import Indices
 from octgraph.graph.closure import Graph
 from octgraph.graph.components import Order, find_components
 from octgraph.graph.machine import Flag, run_tasks
@@ -27,7 +27,7 @@ class Task(NamedTuple):
     fresh: bool = True  # False where slabs that are already solved are joined
 
 
-def best_closure(graph: Graph, weights: Weights, threads: int) -> Integers:
+def best_closure(graph: Graph, weights: Weights, threads: int) -> NDArray[np.uint32]:
     """How many nodes of each column lie in the smallest closure of greatest weight."""
     threads = max(1, min(threads, graph.nodes // NODES_A_THREAD))
     order, stages = plan(graph, threads)
@@ -41,12 +41,17 @@ def best_closure(graph: Graph, weights: Weights, threads: int) -> Integers:
             scratch = np.empty(3 * weights.cost.shape[1], np.int64)
             solve_trees(graph, order, trees, forest.nodes, forest.cut, scratch, stop)
         if len(pieces := task.pieces[~task.is_tree]):
-            queues = np.empty(LABELS, np.uint32)
+            # Running out of labels only starts them again from 0.
+            queues = np.empty(min(LABELS, 1024 + graph.nodes // 64), np.uint32)
             pseudoflow.solve_pieces(graph, order, pieces, forest, task.fresh, queues, stop)
 
     for tasks in stages:
-        run_tasks(work, tasks, threads)
-    return np.subtract(forest.cut, graph.first_node[:-1], dtype=np.int64)
+        if graph.nodes >= NODES_A_THREAD:
+            run_tasks(work, tasks, threads)
+            continue
+        for task in tasks:  # over too soon for Ctrl-C to need a thread
+            work(task, np.zeros(1, np.bool_))
+    return forest.cut - graph.first_node[:-1]
 
 
 def plan(graph: Graph, threads: int) -> tuple[Order, list[list[Task]]]:

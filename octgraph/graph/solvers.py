@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from octgraph.errors import SettingError
 from octgraph.graph.arrays import Integers
@@ -46,6 +48,7 @@ def solve(problem: Problem, solver: str = "pseudoflow", *, threads: int | None =
 def prepare(problem: Problem) -> tuple[Graph, Floats]:
     """The tightened graph and the checked costs, which both solvers start from."""
     what = f"A search of {problem.columns:,} columns by {problem.depth:,} heights"
+    # Bytes: the bookkeeping of columns and links, a copy of the cost if it needs one, the nodes.
     needed = 60 * problem.columns + 56 * sum(map(len, problem.links))
     if problem.cost.dtype != float_type(problem.cost) or not problem.cost.flags.c_contiguous:
         needed += problem.cost.size * float_type(problem.cost).itemsize
@@ -57,14 +60,14 @@ def prepare(problem: Problem) -> tuple[Graph, Floats]:
 
 
 def _best_rows(
-    graph: Graph, cost: Floats, whole: bool, search: Callable[[Weights], Integers]
+    graph: Graph, cost: Floats, whole: bool, search: Callable[[Weights], NDArray[Any]]
 ) -> Integers:
     """Search, and search again if huge costs made the step coarse and proved to be avoidable."""
     least = least_costs(graph, cost)
     excess = total_excess(cost, least, graph.lowest)
     weights = scale_costs(graph, cost, least, excess)
     while True:
-        rows = search(weights) + graph.lowest
+        rows: Integers = np.add(search(weights), graph.lowest, dtype=np.int64)
         excess = total_excess(cost, least, rows)
         if excess == 0 or weights.step <= (1 if whole else PRECISION * excess / len(cost)):
             break

@@ -30,41 +30,62 @@ def solve_trees(
     overwritten. `scratch` is three times as long as a column.
     """
     for tree in range(len(trees)):
-        for place in range(trees[tree, 1] - 1, trees[tree, 0], -1):
+        begin, end = trees[tree, 0], trees[tree, 1]
+        for place in range(end - 1, begin - 1, -1):
             if stop[0]:
                 return
-            column = order.columns[place]
-            _fold(graph, column, _end_to_parent(graph, order, column), nodes, scratch)
-        for place in range(trees[tree, 0], trees[tree, 1]):
-            column = order.columns[place]
-            low, high = signed(graph.first_node[column]), signed(graph.first_node[column + 1])
-            if place > trees[tree, 0]:
-                end = _end_to_parent(graph, order, column)
-                low = max(low, cut[end.neighbour] - end.most)
-                high = min(high, cut[end.neighbour] - end.least)
-            gain, best, cut[column] = 0, 0, low
-            for node in range(low, high):
-                gain += nodes[node].mass
-                if gain > best:
-                    best, cut[column] = gain, node + 1
+            parent = order.columns[place]
+            for index in range(graph.first_arcs[parent], graph.first_arcs[parent + 1]):
+                child, least = graph.arcs[index].neighbour, graph.arcs[index].shift
+                if order.rank[child] > place:
+                    _fold(graph, parent, child, least, _most(graph, parent, child), nodes, scratch)
+        root = order.columns[begin]
+        cut[root] = _best_cut(nodes, signed(graph.first_node[root]), graph.first_node[root + 1])
+        for place in range(begin, end):
+            parent = order.columns[place]
+            for index in range(graph.first_arcs[parent], graph.first_arcs[parent + 1]):
+                child, least = graph.arcs[index].neighbour, graph.arcs[index].shift
+                if order.rank[child] > place:
+                    low = max(signed(graph.first_node[child]), cut[parent] + least)
+                    high = cut[parent] + _most(graph, parent, child)
+                    cut[child] = _best_cut(nodes, low, min(graph.first_node[child + 1], high))
 
 
 @helper
-def _end_to_parent(graph: Graph, order: Order, column: int) -> Any:
-    index = signed(graph.first_end[column])
-    while order.rank[graph.ends[index].neighbour] > order.rank[column]:
+def _most(graph: Graph, parent: int, child: int) -> int:
+    """The most by which the child's cut may exceed the parent's."""
+    index = signed(graph.first_arcs[child])
+    while graph.arcs[index].neighbour != parent:
         index += 1
-    return graph.ends[index]
+    return -signed(graph.arcs[index].shift)
 
 
 @helper
-def _fold(graph: Graph, column: int, end: Any, nodes: NDArray[Any], best: Integers) -> None:
-    """Add to the parent's weights the most that `column` can gain at each of its heights."""
-    start, finish = signed(graph.first_node[column]), signed(graph.first_node[column + 1])
-    parent_start = signed(graph.first_node[end.neighbour])
-    parent_nodes = graph.first_node[end.neighbour + 1] - parent_start
-    window = end.most - end.least + 1
-    origin = parent_start - end.most  # the cut that best[0] stands for
+def _best_cut(nodes: NDArray[Any], low: int, high: int) -> int:
+    gain, best, cut = 0, 0, low
+    for node in range(low, high):
+        gain += nodes[node].mass
+        if gain > best:
+            best, cut = gain, node + 1
+    return cut
+
+
+@helper
+def _fold(
+    graph: Graph,
+    parent: int,
+    child: int,
+    least: int,
+    most: int,
+    nodes: NDArray[Any],
+    best: Integers,
+) -> None:
+    """Add to the parent's weights the most that the child can gain at each of its heights."""
+    start, finish = signed(graph.first_node[child]), signed(graph.first_node[child + 1])
+    parent_start = signed(graph.first_node[parent])
+    parent_nodes = graph.first_node[parent + 1] - parent_start
+    window = most - least + 1
+    origin = parent_start + least  # the cut that best[0] stands for
     for index in range(parent_nodes + window):
         best[index] = IMPOSSIBLE
     gain = best[start - origin] = 0

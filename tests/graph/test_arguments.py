@@ -60,6 +60,7 @@ def test_a_bad_cost_is_located(value):
         ({"smoothness": (np.ones((3, 4)), 1)}, r"does not broadcast to \(2, 2, 4\)"),
         ({"separation": [(1, 2), (1, 2)]}, "2 surfaces need 1"),
         ({"separation": (1, 2)}, "must be a pair"),
+        ({"separation": 3}, "list of"),
         ({"offset": np.nan}, "whole voxels, not nan"),
         ({"offset": np.inf}, "offset must lie within"),
         ({"bounds": (np.zeros(5), None)}, "bounds has shape"),

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -98,3 +99,15 @@ def test_only_the_first_run_compiles(tmp_path, writable):
     assert "compiling" in first.stderr
     assert second.stderr == ""
     assert list((tmp_path / writable).rglob("*.nbc"))
+
+
+@pytest.mark.parametrize("depth", [7, 60])
+def test_a_node_takes_at_most_40_bytes(depth):
+    cost = np.zeros((2, 100, 100, depth), np.float32)
+    limits = (1, 1), [(-2, 2)]
+    optimal_surfaces(cost, *limits)  # loading the kernels is not counted
+    tracemalloc.start()
+    optimal_surfaces(cost, *limits, threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 20 < peak / cost[..., 1:].size <= 40
