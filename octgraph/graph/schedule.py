@@ -51,7 +51,8 @@ def best_closure(graph: Graph, weights: Weights, threads: int) -> NDArray[np.uin
             continue
         for task in tasks:  # over too soon for Ctrl-C to need a thread
             work(task, np.zeros(1, np.bool_))
-    return forest.cut - graph.first_node[:-1]
+    np.subtract(forest.cut, graph.first_node[:-1], out=forest.cut)
+    return forest.cut
 
 
 def plan(graph: Graph, threads: int) -> tuple[Order, list[list[Task]]]:
