@@ -1,6 +1,7 @@
 """Scan in, result out."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -71,22 +72,27 @@ class Analyser:
             (surfaces,) = self.model([scan])
         if not surfaces.heights.isfinite().any():
             raise NoRetinaError(f"{scan.path or 'The scan'} shows no retina.")
-        segmented = time.perf_counter()
+        seconds = {"segment": time.perf_counter() - started}
+        return measure(Result(scan=scan, surfaces=surfaces, config=self.settings, seconds=seconds))
 
-        thickness = thickness_maps(surfaces, scan.geometry)
-        macula = measure_macula(thickness, scan.geometry, centre=self.settings["grid"]["centre"])
-        return Result(
-            scan=scan,
-            surfaces=surfaces,
-            measurements=macula.measurements,
-            fovea=macula.fovea,
-            grid_centre=macula.grid_centre,
-            reasons=(
-                *contradictions(scan.geometry.sources),
-                *doubts(thickness["retina"], scan.geometry),
-                *macula.reasons,
-            ),
-            notes=tuple(macula.notes),
-            config=self.settings,
-            seconds={"segment": segmented - started, "measure": time.perf_counter() - segmented},
-        )
+
+def measure(found: Result) -> Result:
+    """Work out afresh all that follows from what was found in a scan, or corrected by hand."""
+    started, geometry = time.perf_counter(), found.scan.geometry
+    thickness = thickness_maps(found.surfaces, geometry)
+    macula = measure_macula(
+        thickness, geometry, centre=found.config["grid"]["centre"], placed=found.placed_fovea
+    )
+    return replace(
+        found,
+        measurements=macula.measurements,
+        fovea=macula.fovea,
+        grid_centre=macula.grid_centre,
+        reasons=(
+            *contradictions(geometry.sources),
+            *doubts(thickness["retina"], geometry),
+            *macula.reasons,
+        ),
+        notes=tuple(macula.notes),
+        seconds={**found.seconds, "measure": time.perf_counter() - started},
+    )

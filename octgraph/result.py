@@ -16,13 +16,23 @@ class Point(NamedTuple):
     x_um: float
 
 
+class Edit(NamedTuple):
+    """One correction by hand, in voxels. `target` is a surface's name, `fovea` or `disc`."""
+
+    target: str
+    y: float
+    x: float
+    z: float | None = None
+    radius_um: float | None = None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Result:
     """A scan's surfaces and measurements, how far to trust them, and how they were made."""
 
     scan: Scan
     surfaces: Surfaces
-    measurements: Mapping[str, float]
+    measurements: Mapping[str, float] = field(default_factory=dict)
     """The columns of `measurements.csv`, such as `retina_centre_um`. An empty one is NaN."""
     fovea: Point | None = None
     grid_centre: Point | None = None
@@ -33,6 +43,19 @@ class Result:
     """Why measurements are empty, where that is no fault of the scan."""
     config: Mapping[str, Any] = field(default_factory=dict)
     seconds: Mapping[str, float] = field(default_factory=dict)
+    edits: tuple[Edit, ...] = ()
+    """The corrections that it holds, oldest first."""
+    automatic: "Result | None" = None
+    """What the models found, if there are `edits`."""
+
+    @property
+    def placed_fovea(self) -> Point | None:
+        """Where a person last put the fovea."""
+        geometry = self.scan.geometry
+        for edit in reversed(self.edits):
+            if edit.target == "fovea":
+                return Point(edit.y * (geometry.spacing_y_um or 0), edit.x * geometry.spacing_x_um)
+        return None
 
     @property
     def status(self) -> Literal["ok", "review"]:

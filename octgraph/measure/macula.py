@@ -40,9 +40,16 @@ class Macula:
 
 
 def measure_macula(
-    thickness: Mapping[str, Map], geometry: Geometry, *, centre: str = "fovea"
+    thickness: Mapping[str, Map],
+    geometry: Geometry,
+    *,
+    centre: str = "fovea",
+    placed: Point | None = None,
 ) -> Macula:
-    """Every column of `COLUMNS`, with the grid on the fovea or on the scan's centre."""
+    """Every column of `COLUMNS`, with the grid on the fovea or on the scan's centre.
+
+    A fovea that a person has `placed` is believed, and the grid lies on it.
+    """
     macula = Macula()
     if geometry.region == "disc":
         macula.notes.append("This is a scan of the disc, so it has no macular measurements.")
@@ -59,14 +66,16 @@ def measure_macula(
         return macula
     spacing_um = (step_um, geometry.spacing_x_um)
     middle = Point(*((count - 1) * step / 2 for count, step in zip(shape, spacing_um, strict=True)))
-    fovea = find_fovea(thickness, spacing_um)
+    fovea = None if placed else find_fovea(thickness, spacing_um)
     if fovea and fovea.may_be_disc and geometry.region is None:
         fovea = None
-    if fovea:
-        macula.fovea = fovea.place
-        macula.measurements.update(fovea_x_um=fovea.place.x_um, fovea_y_um=fovea.place.y_um)
+    macula.fovea = fovea.place if fovea else placed
+    if macula.fovea:
+        macula.measurements.update(fovea_x_um=macula.fovea.x_um, fovea_y_um=macula.fovea.y_um)
 
-    if centre == "scan":
+    if placed:
+        macula.grid_centre = placed
+    elif centre == "scan":
         macula.grid_centre = middle
     elif fovea:
         macula.grid_centre = fovea.place
