@@ -1,5 +1,6 @@
 """Seeded eyes with known surfaces, as any scanner would see them."""
 
+from octgraph.simulate.discs import simulate_disc
 from octgraph.simulate.diseases import DISEASES
 from octgraph.simulate.eyes import simulate_eye, true_fovea
 from octgraph.simulate.sampler import sample_bscans
@@ -11,6 +12,7 @@ __all__ = [
     "Optics",
     "Scanner",
     "sample_bscans",
+    "simulate_disc",
     "simulate_eye",
     "true_fovea",
 ]

@@ -44,7 +44,7 @@ def simulate_eye(
     >>> list(scan.volume.shape), list(truth.heights.shape)
     ([25, 256, 128], [11, 25, 128])
     """
-    scanner = _choose("scanner", scanner, SCANNERS)
+    scanner = choose("scanner", scanner, SCANNERS)
     geometry = scanner.geometry(eye, region)
     pose_rng, eye_rng, image_rng = np.random.default_rng(seed).spawn(3)
     bscans, depth, width = scanner.shape
@@ -60,7 +60,7 @@ def simulate_eye(
     diseases = [disease] if isinstance(disease, str) else disease
     tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl, diseases)
     tissue.bm_depth_um += 0.5 * depth * scanner.spacing_z_um + 200
-    tissue.bm_depth_um += scanner.motion_um * _drift(pose_rng, bscans)
+    tissue.bm_depth_um += scanner.motion_um * drift(pose_rng, bscans)
     volume, heights = photograph(tissue, scanner, image_rng)
     return Scan(torch.from_numpy(volume), geometry), Surfaces(torch.from_numpy(heights))
 
@@ -73,7 +73,7 @@ def true_fovea(
     region: Region = "macula",
 ) -> tuple[float, float]:
     """Where `simulate_eye` puts the centre of the fovea: (y, x) in voxels."""
-    scanner = _choose("scanner", scanner, SCANNERS)
+    scanner = choose("scanner", scanner, SCANNERS)
     inferior, nasal = np.random.default_rng(seed).uniform(-200, 200, 2)
     if region == "disc":
         inferior, nasal = inferior - TYPICAL_DISC[1], nasal - TYPICAL_DISC[0]
@@ -92,9 +92,10 @@ def grow_eye(
     diseases: Collection[str],
     *,
     vary: Disease | None = None,
+    nerve_head: Disease = add_nerve_head,
 ) -> Tissue:
     """Each step has its own random stream, so that adding a disease changes nothing else."""
-    chosen = {_choose("disease", name, DISEASES) for name in diseases}
+    chosen = {choose("disease", name, DISEASES) for name in diseases}
     anatomy_rng, vessel_rng, disc_rng, *disease_rngs = rng.spawn(3 + len(DISEASES))
     tissue = healthy_tissue(fundus, anatomy_rng, shape_um)
     if vary:
@@ -103,7 +104,7 @@ def grow_eye(
     for disease, disease_rng in zip(DISEASES.values(), disease_rngs, strict=True):
         if disease in chosen:
             disease(tissue, disease_rng)
-    add_nerve_head(tissue, disc_rng)
+    nerve_head(tissue, disc_rng)
     return tissue
 
 
@@ -124,7 +125,7 @@ def photograph(
     return volume, heights.astype(np.float32)
 
 
-def _drift(rng: Generator, bscans: int) -> Map:
+def drift(rng: Generator, bscans: int) -> Map:
     """Slow breathing and pulse, with a little jitter between B-scans; about 1 in size."""
     time = np.linspace(0, 2 * np.pi, bscans)[:, None]
     waves = np.sin(time * rng.uniform(0.5, 4, 3) + rng.uniform(0, 2 * np.pi, 3))
@@ -132,7 +133,7 @@ def _drift(rng: Generator, bscans: int) -> Map:
     return np.asarray(0.7 * waves.sum(1, keepdims=True) + jitter)
 
 
-def _choose(kind: str, choice: str | T, known: Mapping[str, T]) -> T:
+def choose(kind: str, choice: str | T, known: Mapping[str, T]) -> T:
     if not isinstance(choice, str):
         return choice
     if choice not in known:

@@ -3,18 +3,29 @@
 import numpy as np
 from numpy.random import Generator
 
-from octgraph.simulate.fundus import bell, ramp
+from octgraph.simulate.fundus import Map, bell, ramp
 from octgraph.simulate.tissue import Tissue, slabs
 
 
 def add_nerve_head(tissue: Tissue, rng: Generator) -> None:
-    fundus, thickness = tissue.fundus, tissue.thickness_um
+    fundus = tissue.fundus
     radius = rng.uniform(700, 1000)
     away = fundus.distance(tissue.disc, oval=rng.uniform(0.85, 1.0))
     if away.min() > 3000:
         return
     outside = away - radius + 25 * fundus.noise(rng, 300)
-    inside = tissue.in_disc = outside < 0
+    gather_fibres(tissue, rng, away, outside, radius)
+    crescent = max(0, rng.uniform(-300, 400)) * ramp(fundus.nasal - tissue.disc[0], 500, -700)
+    shape_border(tissue, rng, outside, bare=ramp(outside - crescent, 90, 0))
+    centre = (tissue.disc[0] - rng.uniform(0, 150), tissue.disc[1])
+    cup = bell(fundus.distance(centre), radius * rng.uniform(0.3, 0.8), rng.uniform(2, 5))
+    hollow_out(tissue, rng, outside, cup, rng.uniform(30, 700) * cup * ramp(outside, 100, -300))
+
+
+def gather_fibres(tissue: Tissue, rng: Generator, away: Map, outside: Map, radius: float) -> None:
+    """Shape the retina on its way to the opening. `outside` is the distance beyond its edge."""
+    fundus, thickness = tissue.fundus, tissue.thickness_um
+    tissue.in_disc = outside < 0
     funnel = rng.uniform(-30, 200) * bell(away, 1200)
     # A tilted disc has one margin much deeper than the other.
     tilt = rng.normal(0, 90) * np.tanh((fundus.nasal - tissue.disc[0]) / radius) * bell(away, 2000)
@@ -22,18 +33,17 @@ def add_nerve_head(tissue: Tissue, rng: Generator) -> None:
 
     tissue.scale("gcl", "opl", 1 - rng.uniform(0, 0.35) * ramp(outside, 1800, 0))
     thickness["rnfl"] *= 1 + rng.uniform(0, 0.45) * ramp(outside, 1200, 0)
+    _give_way(tissue, "gcl", "myoid", np.sqrt(ramp(outside, 0, rng.uniform(200, 600))))
 
-    # The layers taper toward the opening and fibres take their room, under a smooth rim.
-    before = tissue.span_um("gcl", "deposit")
-    tissue.scale("gcl", "myoid", np.sqrt(ramp(outside, 0, rng.uniform(200, 600))))
-    crescent = max(0, rng.uniform(-300, 400)) * ramp(fundus.nasal - tissue.disc[0], 500, -700)
-    bare = ramp(outside - crescent, 90, 0)
-    tissue.scale("ez", "deposit", 1 - bare)
-    thickness["rnfl"] += before - tissue.span_um("gcl", "deposit")
+
+def shape_border(tissue: Tissue, rng: Generator, outside: Map, bare: Map) -> None:
+    """End the outer layers. Where `bare` is 1, Bruch's membrane has lost its RPE."""
+    fundus = tissue.fundus
+    _give_way(tissue, "ez", "deposit", 1 - bare)
     sink = (rng.uniform(-60, 170) + 30 * fundus.noise(rng, 700)) * ramp(outside, 600, -400)
-    thickness["rnfl"] += np.maximum(-sink, 0)
+    tissue.thickness_um["rnfl"] += np.maximum(-sink, 0)
     tissue.drape(np.maximum(sink, 0), "rnfl", "onl")
-    tissue.loss["rpe"] -= 0.3 * bare * ~inside
+    tissue.loss["rpe"] -= 0.3 * bare * ~tissue.in_disc
     tissue.scale("sattler", "haller", ramp(outside, -100, 500))
 
     # Round the opening the choroid is thin and the sclera can outshine the RPE.
@@ -43,14 +53,20 @@ def add_nerve_head(tissue: Tissue, rng: Generator) -> None:
     for name in ("sattler", "haller"):
         tissue.loss[name] *= ramp(outside, -100, 900)
 
-    centre = (tissue.disc[0] - rng.uniform(0, 150), tissue.disc[1])
-    cup = bell(fundus.distance(centre), radius * rng.uniform(0.3, 0.8), rng.uniform(2, 5))
-    dip = rng.uniform(30, 700) * cup * ramp(outside, 100, -300)
+
+def hollow_out(
+    tissue: Tissue, rng: Generator, outside: Map, pale: Map, dip: Map, canal: Map | float = 1.0
+) -> None:
+    """Fill the opening with fibres whose surface sinks by `dip`.
+
+    They reach the share `canal` of the way down to the lamina, which shines where it is `pale`.
+    """
+    fundus, thickness, inside = tissue.fundus, tissue.thickness_um, tissue.in_disc
     ilm = tissue.bm_depth_um - tissue.span_um("reflex", "bruch") + dip * inside
     tissue.drape(dip * ~inside, "rnfl", "rnfl")
 
     # Within the opening the fibres run along the beam, down to the lamina cribrosa.
-    lamina = np.maximum(ilm + 70, tissue.bm_depth_um + rng.uniform(200, 400))
+    lamina = np.maximum(ilm + 70, tissue.bm_depth_um + canal * rng.uniform(200, 400))
     tissue.scale("gcl", "haller", np.where(inside, 0.0, 1.0))
     thickness["rnfl"] = np.where(inside, lamina - ilm - thickness["reflex"], thickness["rnfl"])
     tissue.bm_depth_um = np.where(inside, lamina, tissue.bm_depth_um)
@@ -59,4 +75,10 @@ def add_nerve_head(tissue: Tissue, rng: Generator) -> None:
     tissue.loss["rnfl"] += inside * rng.uniform(0.0005, 0.0025) * thickness["rnfl"] * streaks
     for name in slabs("rpe", "haller"):
         tissue.loss[name] *= ~inside
-    tissue.tint("sclera", "sclera", rng.uniform(0.5, 0.9) * streaks, inside * cup)
+    tissue.tint("sclera", "sclera", rng.uniform(0.5, 0.9) * streaks, inside * pale)
+
+
+def _give_way(tissue: Tissue, first: str, last: str, share: Map) -> None:
+    """Layers taper to `share` of their thickness and fibres take their room."""
+    tissue.thickness_um["rnfl"] += (1 - share) * tissue.span_um(first, last)
+    tissue.scale(first, last, share)

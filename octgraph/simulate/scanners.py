@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from octgraph.errors import SettingError
 from octgraph.scan import Eye, Geometry, Pattern, Region
@@ -113,4 +113,12 @@ SCANNERS: Mapping[str, Scanner] = {
     "optovue": _six_mm((200, 640, 200), 3.125, 15, _OPTOVUE),
     "spectralis": _six_mm((49, 496, 512), 3.87, 12, Optics()),
     "small": _six_mm((25, 256, 128), 3.87, 6, Optics()),
+    "small_disc": Scanner(
+        shape=(100, 320, 100),
+        spacing_y_um=50.0,
+        spacing_z_um=6.0,
+        spacing_x_um=50.0,
+        motion_um=15,
+        optics=replace(_CIRRUS, speckle_looks=4.0, noise_looks=7.0),
+    ),
 }

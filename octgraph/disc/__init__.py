@@ -1,0 +1,1 @@
+"""The optic nerve head: its surfaces, opening, cup and rim."""

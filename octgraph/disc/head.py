@@ -1,0 +1,139 @@
+"""Three surfaces about the nerve head, and what is built on them (thesis 4.1.1 and 4.1.2)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from octgraph.disc.ilm import follow_cup
+from octgraph.layers.locate import Retina
+from octgraph.layers.recipe import Workspace, prepare
+from octgraph.layers.search import Search
+from octgraph.ops.bands import flatten
+from octgraph.ops.filters import gaussian
+from octgraph.ops.projection import mean_between
+from octgraph.ops.splines import thin_plate_spline
+from octgraph.scan import Scan
+from octgraph.surfaces import Heights
+
+Reference = Literal["mz_ez", "bm"]
+
+EXCLUDED_UM = 1200
+"""Within this distance of the disc's centre, the spline ignores the surface."""
+_KNOT_UM = 400
+
+_OUTER_BAND = Search(
+    guide="rough_rpe",
+    row_um=8,
+    column_um=60,
+    blur_um=40,
+    smooth_um=30,
+    find={
+        "mz_ez": {
+            **{"edge": 1, "edge_um": 5, "above": -0.5, "above_um": 30, "below": 0.2},
+            **{"pull": 0.05, "expected_um": -40, "within_um": (-110, 20), "slope": 0.15},
+        },
+        "bm": {
+            **{"edge": -1, "edge_um": 6, "above": 0.6, "above_um": 25, "below": -0.1},
+            **{"pull": 0.1, "expected_um": 20, "within_um": (-40, 60), "slope": 0.15},
+            "gap_um": (40, 90),
+        },
+    },
+)
+
+
+@dataclass(frozen=True, eq=False)
+class NerveHead:
+    """The thesis's surfaces 1, 2 and 3 of a raster. All are finite, also inside the disc."""
+
+    scan: Scan
+    work: Workspace
+    ilm: Heights
+    mz_ez: Heights
+    bm: Heights
+    centre: tuple[float, float]
+    """The rough middle of the disc: (y, x) in voxels."""
+
+    @property
+    def retina(self) -> Retina:
+        return self.work.retina
+
+    @property
+    def spacing_um(self) -> tuple[float, float]:
+        """Between B-scans and between A-scans."""
+        geometry = self.scan.geometry
+        return geometry.bscan_step_um or torch.inf, geometry.spacing_x_um
+
+    def offsets_um(self, origin: tuple[float, float]) -> Tensor:
+        """Each A-scan's (y, x) from `origin`, which is in voxels: `[y, x, 2]`."""
+        axes = [
+            (torch.arange(size, device=self.ilm.device) - start) * spacing
+            for size, start, spacing in zip(self.ilm.shape, origin, self.spacing_um, strict=True)
+        ]
+        return torch.stack(torch.meshgrid(axes, indexing="ij"), -1)
+
+    def spline(self, surface: Reference = "mz_ez") -> Heights:
+        """A thin-plate spline through the surface outside the disc, carried across the disc."""
+        return self._splines[("mz_ez", "bm").index(surface)]
+
+    def flattened(self, surface: Reference = "mz_ez", *, depth: int) -> tuple[Tensor, Tensor]:
+        """The volume with the spline at row `depth`, and the shifts that `unflatten` takes."""
+        return flatten(self.scan.volume, self.spline(surface), depth=depth)
+
+    @cached_property
+    def cup_centre(self) -> tuple[int, int]:
+        """The (y, x) of the ILM's lowest point in the disc, measured from the spline."""
+        near = self.offsets_um(self.centre).norm(dim=-1) < EXCLUDED_UM
+        depth = self.ilm - self.spline()
+        for axis, spacing in enumerate(self.spacing_um):
+            depth = gaussian(depth, 60 / spacing, axis)
+        return divmod(int(depth.where(near, -torch.inf).argmax()), depth.shape[1])
+
+    @cached_property
+    def projection(self) -> Tensor:
+        """The mean brightness `[y, x]` from `mz_ez` to `bm`: 0 is background, 1 the RPE.
+
+        Inside the disc, where neither surface exists, their splines stand in.
+        """
+        distance = self.offsets_um(self.centre).norm(dim=-1)
+        share = ((EXCLUDED_UM + 200 - distance) / 400).clamp(0, 1)
+        upper, lower = torch.stack([self.mz_ez, self.bm]).lerp(self._splines, share)
+        mean = mean_between(self.retina.volume, upper, lower)
+        return ((mean - self.retina.dark) / (self.retina.bright - self.retina.dark)).nan_to_num()
+
+    @cached_property
+    def _splines(self) -> Tensor:
+        offsets = self.offsets_um(self.centre)
+        known = self.retina.outer_visible & (offsets.norm(dim=-1) > EXCLUDED_UM)
+        return torch.stack([bridge(heights, known, offsets) for heights in (self.mz_ez, self.bm)])
+
+
+def bridge(heights: Heights, known: Tensor, offsets_um: Tensor) -> Heights:
+    """A thin-plate spline through the `known` heights, which keeps each B-scan's own depth."""
+    seen = heights.where(known, torch.nan)
+    motion = (seen - seen.nanmedian(0).values).nanmedian(1, keepdim=True).values.nan_to_num()
+    # Each knot is the median of a cell, so that a slip under a vessel does not bend the spline.
+    cells = (offsets_um[known] / _KNOT_UM).floor().unique(dim=0, return_inverse=True)[1]
+    points = torch.cat([offsets_um / 1000, (heights - motion)[..., None]], -1)[known]
+    groups = points[cells.argsort()].split(cells.bincount().tolist())
+    if len(groups) < 6:
+        return heights
+    knots = torch.stack([group.quantile(0.5, 0) for group in groups])
+    fitted = thin_plate_spline(knots[:, :2], knots[:, 2], offsets_um.flatten(0, 1) / 1000)
+    return fitted.reshape(heights.shape) + motion
+
+
+def find_nerve_head(scan: Scan, *, solver: str = "pseudoflow") -> NerveHead:
+    """The three surfaces of a raster scan about the disc. Raises `NoRetinaError` without one."""
+    work = prepare(scan, solver=solver)
+    outer = _OUTER_BAND(work)
+    ilm = follow_cup(work, slice(None), slice(None))
+    geometry = scan.geometry
+    hole = (1 - work.retina.clarity) * work.retina.visible
+    hole = gaussian(hole, 400 / (geometry.bscan_step_um or torch.inf), 0)
+    hole = gaussian(hole, 400 / geometry.spacing_x_um, 1)
+    core = (hole > 0.75 * hole.max()).nonzero().float().median(0).values
+    centre = float(core[0]), float(core[1])
+    return NerveHead(scan, work, ilm, outer["mz_ez"], outer["bm"], centre)

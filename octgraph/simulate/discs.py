@@ -1,0 +1,160 @@
+"""Scans of an optic disc whose opening and cup are known.
+
+The cup's outline is drawn first, and the surface then falls across it with walls of random width
+and depth. So no reference plane or other rule of a method defines it.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from scipy.ndimage import map_coordinates
+
+from octgraph.optic_disc import Disc
+from octgraph.scan import Eye, Scan
+from octgraph.simulate.anatomy import TYPICAL_DISC
+from octgraph.simulate.eyes import choose, drift, grow_eye, photograph
+from octgraph.simulate.fundus import Fundus, Map, Place, ramp
+from octgraph.simulate.nerve_head import gather_fibres, hollow_out, shape_border
+from octgraph.simulate.scanners import SCANNERS, Scanner
+from octgraph.simulate.tissue import Pocket, Tissue
+from octgraph.surfaces import Surfaces
+
+_ATROPHY_SHARE = 0.35
+_NARROWEST_RIM_UM = 90
+
+
+class SimulatedDisc(NamedTuple):
+    """A scan, with its true surfaces and its true disc."""
+
+    scan: Scan
+    surfaces: Surfaces
+    disc: Disc
+
+
+def simulate_disc(
+    seed: int = 0,
+    *,
+    scanner: str | Scanner = "cirrus",
+    eye: Eye = "OD",
+    visit: int = 0,
+    disease: str | Collection[str] = (),
+) -> SimulatedDisc:
+    """A raster scan about the disc of the eye `seed`.
+
+    Each `visit` scans the same eye with new noise, shift, tilt, torsion and motion.
+
+    >>> scan, surfaces, disc = simulate_disc(0, scanner="small_disc")
+    >>> list(scan.volume.shape), list(disc.cup.shape)
+    ([100, 320, 100], [100, 100])
+    """
+    scanner = choose("scanner", scanner, SCANNERS)
+    pose_rng, image_rng = np.random.default_rng([seed, visit, 1]).spawn(2)
+    eye_rng = np.random.default_rng([seed, 0, 2])
+    bscans, depth, width = scanner.shape
+    y = (np.arange(bscans) - (bscans - 1) / 2) * scanner.spacing_y_um
+    x = (np.arange(width) - (width - 1) / 2) * scanner.spacing_x_um
+    left_eye, torsion = eye == "OS", pose_rng.normal(0, 0.015)
+    aim = TYPICAL_DISC + pose_rng.uniform(-150, 150, 2)
+    aim_x, aim_y = aim @ Fundus(y, x, left_eye, torsion).axes
+    fundus = Fundus(y + aim_y, x + aim_x, left_eye, torsion)
+
+    nasal, inferior = fundus.nasal - TYPICAL_DISC[0], fundus.inferior - TYPICAL_DISC[1]
+    tilt = eye_rng.uniform((-0.12, -0.04), (0.04, 0.04)) + pose_rng.uniform(-0.04, 0.04, 2)
+    bowl = eye_rng.uniform(0.4e-5, 2e-5) * (nasal**2 + inferior**2)
+    head = _NerveHead()
+    diseases = [disease] if isinstance(disease, str) else disease
+    shape_um = tilt[0] * nasal + tilt[1] * inferior - bowl
+    tissue = grow_eye(fundus, eye_rng, shape_um, diseases, nerve_head=head)
+    placed = 0.47 * depth * scanner.spacing_z_um + scanner.motion_um * drift(pose_rng, bscans)
+    tissue.bm_depth_um += placed
+    volume, heights = photograph(tissue, scanner, image_rng)
+
+    ring_x, ring_y = (head.opening.points(48) @ fundus.axes).T
+    ring_y = (ring_y - fundus.y_um[0]) / scanner.spacing_y_um
+    ring_x = (ring_x - fundus.x_um[0]) / scanner.spacing_x_um
+    membrane = (head.membrane_um + placed) / scanner.spacing_z_um
+    ring_z = map_coordinates(membrane, [ring_y, ring_x], order=1, mode="nearest")
+    ring = torch.from_numpy(np.stack([ring_y, ring_z, ring_x], 1)).float()
+    return SimulatedDisc(
+        Scan(torch.from_numpy(volume), scanner.geometry(eye, "disc")),
+        Surfaces(torch.from_numpy(heights)),
+        Disc(torch.from_numpy(tissue.in_disc), torch.from_numpy(head.cup), ring),
+    )
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """An uneven oval. `waves` holds the complex amplitudes of harmonics 2 to 5 of its radius."""
+
+    centre: Place
+    radius_um: float
+    waves: Map
+
+    @classmethod
+    def draw(cls, rng: Generator, centre: Place, radius_um: float) -> "_Outline":
+        waves = rng.normal(0, (0.035, 0.015, 0.008, 0.005), (2, 4))
+        waves[0, 0] -= 0.04  # taller than wide
+        return cls(centre, radius_um, waves)
+
+    def radius_at(self, angle: Map) -> Map:
+        phase = angle[..., None] * np.arange(2, 6)
+        wobble = np.cos(phase) @ self.waves[0] + np.sin(phase) @ self.waves[1]
+        return np.asarray(self.radius_um * (1 + wobble))
+
+    def beyond(self, fundus: Fundus) -> Map:
+        """How far outside each A-scan lies."""
+        angle = np.arctan2(fundus.inferior - self.centre[1], fundus.nasal - self.centre[0])
+        return fundus.distance(self.centre) - self.radius_at(angle)
+
+    def points(self, count: int) -> Map:
+        angle = np.linspace(0, 2 * np.pi, count, endpoint=False)
+        rays = np.stack([np.cos(angle), np.sin(angle)], 1)
+        return np.asarray(self.centre + self.radius_at(angle)[:, None] * rays)
+
+
+class _NerveHead:
+    """Carves a nerve head into tissue, and keeps the truth about it."""
+
+    def __call__(self, tissue: Tissue, rng: Generator) -> None:
+        fundus = tissue.fundus
+        radius, ratio = rng.uniform(680, 1000), rng.uniform(0.25, 0.85)
+        self.opening = _Outline.draw(rng, tissue.disc, radius)
+        outside = self.opening.beyond(fundus)
+        # A large cup has cost fibres.
+        tissue.scale("rnfl", "gcl", np.interp(ratio, (0.55, 0.85), (1, rng.uniform(0.5, 0.9))))
+        gather_fibres(tissue, rng, fundus.distance(tissue.disc), outside, radius)
+        atrophy = (rng.random() < _ATROPHY_SHARE) * rng.uniform(100, 400)
+        crescent = atrophy * ramp(fundus.nasal - tissue.disc[0], 300, -700)
+        shape_border(tissue, rng, outside, bare=ramp(outside - crescent, 30, -10))
+        self.membrane_um = tissue.bm_depth_um.copy()
+
+        shift = radius * (1 - ratio) * rng.uniform((-0.4, -0.15), (0.05, 0.15))
+        centre = (tissue.disc[0] + shift[0], tissue.disc[1] + shift[1])
+        beyond = _Outline.draw(rng, centre, ratio * radius).beyond(fundus)
+        beyond = np.maximum(beyond, outside + _NARROWEST_RIM_UM)
+        self.cup = beyond < 0
+        # The nasal wall, with the vessels, is the steeper one.
+        wall = 1 - rng.uniform(0, 0.6) * np.tanh((fundus.nasal - centre[0]) / 400)
+        wall *= np.exp(0.15 * fundus.noise(rng, 400))
+        inward = ratio * radius * rng.uniform(0.35, 0.8)
+        fall = ramp(beyond / wall, inward * rng.uniform(0.5, 0.9), -inward)
+        dip = (200 + 500 * ratio) * rng.uniform(0.7, 1.3) * fall
+        _shade_under_vessels(tissue)
+        # In a tilted disc the canal's bright temporal wall slopes into view inside the opening.
+        shelf = max(0, rng.uniform(-300, 500)) * ramp(fundus.nasal - tissue.disc[0], 200, -radius)
+        canal = np.clip((40 - outside) / (shelf + 40), 0, 1)
+        pale = np.maximum(ramp(beyond, 60, -60), ramp(canal, 1, 0.7))
+        hollow_out(tissue, rng, outside, pale, dip, canal)
+
+
+def _shade_under_vessels(tissue: Tissue) -> None:
+    """The slabs that carry the vessels' shadows end at the opening, but the shadows go on."""
+    shadow = sum(tissue.loss[name] for name in ("ipl", "inl", "opl", "onl")) * tissue.in_disc
+    height_um = 30.0 * (shadow > 0.01)
+    tissue.pockets.append(
+        Pocket(slab="rnfl", position=0.0, below_um=130, height_um=height_um, grey=0.5, loss=shadow)
+    )
