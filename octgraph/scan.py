@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, get_args
 from torch import Tensor
 
 from octgraph.errors import InputError
+from octgraph.surfaces import Surfaces
 
 Volume: TypeAlias = Tensor
 """Brightness `[y, z, x]` (B-scan, depth, A-scan) as a viewer shows it, in any real type."""
@@ -52,6 +53,19 @@ class Geometry:
 
 
 @dataclass(frozen=True, eq=False)
+class Localizer:
+    """The scanner's picture `[y, x]` of the fundus, such as an SLO image."""
+
+    image: Tensor
+    spacing_y_um: float
+    spacing_x_um: float
+
+    def to_pixels(self, positions_um: Tensor) -> Tensor:
+        """Rows and columns `[..., 2]`, 0 at the centre of the first, of a scan's positions."""
+        return positions_um / positions_um.new_tensor([self.spacing_y_um, self.spacing_x_um]) - 0.5
+
+
+@dataclass(frozen=True, eq=False)
 class Scan:
     """A volume with its geometry and, if it was read from disk, its path and content hash."""
 
@@ -59,6 +73,14 @@ class Scan:
     geometry: Geometry
     path: Path | None = None
     sha256: str | None = None
+    series: int | None = None
+    """Which of its file's scans this is, from 1, if the file holds several."""
+    device: str | None = None
+    positions_um: Tensor | None = None
+    """`[y, x, 2]`: each A-scan's (y, x) on the fundus, from the localizer's top left corner."""
+    localizer: Localizer | None = None
+    contours: Surfaces | None = None
+    """The scanner's own surfaces."""
 
     def __post_init__(self) -> None:
         if self.volume.ndim != 3 or self.volume.numel() == 0:

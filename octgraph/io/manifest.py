@@ -48,6 +48,8 @@ class Entry:
     name: str
     """The `scan` cell, as typed."""
     path: Path
+    series: int | None = None
+    """Which of the file's scans, from 1, if it holds several. It is typed as `eye.e2e#2`."""
     rows: tuple[int, ...] = ()
     subject: str | None = None
     facts: Facts = field(default_factory=dict)
@@ -59,6 +61,11 @@ class Entry:
     columns: Mapping[str, str] = field(default_factory=dict)
     """Every column but `scan`, `grader` and the labels, as text."""
     faults: tuple[Fault, ...] = ()
+
+    @property
+    def address(self) -> str:
+        """The real path and the series: the same for one scan, however it was named."""
+        return os.path.realpath(self.path) + (f"#{self.series}" if self.series else "")
 
 
 class Row(NamedTuple):

@@ -5,17 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from octgraph.errors import InputError
-from octgraph.io.cirrus import cirrus_facts, read_cirrus
 from octgraph.io.facts import Facts, parse_facts, settle
-from octgraph.io.images import IMAGE_SUFFIXES, read_array, read_image
+from octgraph.io.formats import list_scans
 from octgraph.io.manifest import Entry
 from octgraph.io.series import bscan_files, read_series
-from octgraph.scan import Geometry, Scan
+from octgraph.io.stored import Content, Stored
+from octgraph.scan import Geometry, Localizer, Scan
+from octgraph.surfaces import SURFACES, Surfaces
 
-READERS = {".img": read_cirrus, ".npy": read_array, **dict.fromkeys(IMAGE_SUFFIXES, read_image)}
 MAX_WIDTH_MM = 30
 
 _SPACED = {"spacing_x_um": "A-scans", "spacing_y_um": "B-scans", "spacing_z_um": "rows"}
@@ -40,33 +41,36 @@ def read_entry(entry: Entry, **facts: object) -> Scan:
 def _read(path: Path, told: Mapping[str, Facts]) -> Scan:
     try:
         if path.is_dir():
-            facts, sources = settle(told)
-            files = bscan_files(path, evenly_spaced=facts.get("pattern", "raster") == "raster")
-            pixels = read_series(files)
+            evenly_spaced = settle(told)[0].get("pattern", "raster") == "raster"
+            files = bscan_files(path, evenly_spaced=evenly_spaced)
+            stored = Stored(load=lambda: Content(read_series(files)), files=files)
         else:
-            _check_file(path)
-            reader = READERS[path.suffix.lower()]
-            facts, sources = settle(
-                {**(cirrus_facts(path) if reader is read_cirrus else {}), **told}
-            )
-            files, pixels = [path], reader(path)
-        _check_spacings(facts, pixels.shape, path)
+            stored = list_scans(path)[0]
+        facts, sources = settle({**stored.facts, **told})
+        content = stored.load()
+        _check_spacings(facts, content.pixels.shape, path)
         geometry = Geometry(**facts, sources=sources)
-        return Scan(torch.from_numpy(pixels), geometry, path, _sha256(files))
+        positions, picture = content.positions_um, content.localizer
+        return Scan(
+            torch.from_numpy(content.pixels),
+            geometry,
+            path,
+            _sha256(stored.files),
+            device=stored.device,
+            positions_um=None if positions is None else torch.from_numpy(positions.astype("f4")),
+            localizer=picture and Localizer(torch.from_numpy(picture.image), *picture[1:]),
+            contours=_contours(content),
+        )
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def _check_file(path: Path) -> None:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
-    if path.suffix.lower() not in READERS:
-        raise InputError(
-            f"{path} is not in a format that octgraph reads: "
-            f"{', '.join(READERS)}, or a folder of B-scan images."
-        )
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty.")
+def _contours(content: Content) -> Surfaces | None:
+    if not content.contours:
+        return None
+    untraced = np.full(content.pixels.shape[::2], np.nan)
+    heights = [content.contours.get(name, untraced) for name in SURFACES]
+    return Surfaces(torch.from_numpy(np.array(heights, np.float32)))
 
 
 def _check_spacings(facts: Mapping[str, Any], shape: Sequence[int], path: Path) -> None:

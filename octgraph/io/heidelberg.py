@@ -1,0 +1,49 @@
+"""What the three Heidelberg formats share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from octgraph.io.facts import Facts
+from octgraph.io.layout import Layout
+from octgraph.io.pixels import Pixels
+
+DEVICE = "Heidelberg Spectralis"
+SPACING_Z_UM = 3.87167
+
+# Heidelberg's number and name of each line, and our surface. We have none for its ELM.
+LINES = (
+    (0, "ILM", "ilm"),
+    (1, "BM", "bm"),
+    (2, "RNFL", "rnfl_gcl"),
+    (3, "GCL", "gcl_ipl"),
+    (4, "IPL", "ipl_inl"),
+    (5, "INL", "inl_opl"),
+    (6, "OPL", "opl_onl"),
+    (14, "PR1", "mz_ez"),
+    (15, "PR2", "os_iz"),
+    (16, "RPE", "iz_rpe"),
+)
+SURFACE_IN_SLOT = {slot: surface for slot, _, surface in LINES}
+_BRIGHTEST_VALID = 100
+
+
+def displayed(intensity: Pixels) -> Pixels:
+    """The fourth root, as the scanner shows it. Invalid pixels, marked as huge, become black."""
+    valid = np.where((intensity > 0) & (intensity < _BRIGHTEST_VALID), intensity, 0)
+    return np.asarray(np.rint(255 * np.sqrt(np.sqrt(valid.clip(max=1)))), np.uint8)
+
+
+def traced(contours: Mapping[str, Pixels], depth: int) -> dict[str, Pixels]:
+    """Contours with NaN where the scanner marked them invalid, and without the empty ones."""
+    valid = {name: (heights > 0) & (heights <= depth - 0.5) for name, heights in contours.items()}
+    return {
+        name: np.where(valid[name], heights, np.nan)
+        for name, heights in contours.items()
+        if valid[name].any()
+    }
+
+
+def protocol(layout: Layout) -> Facts:
+    """Spectralis scans circles only around the disc."""
+    return {"region": "disc"} if layout.facts["pattern"] == "circle" else {}

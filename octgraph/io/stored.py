@@ -1,0 +1,61 @@
+"""What every reader gives: a scan as its header describes it, and a way to load the rest."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from octgraph.errors import InputError
+from octgraph.io.facts import Facts
+from octgraph.io.pixels import Pixels
+
+
+class Picture(NamedTuple):
+    """A localizer `[y, x]` and the size of its pixels."""
+
+    image: Pixels
+    spacing_y_um: float
+    spacing_x_um: float
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    """A scan's arrays, in our axes."""
+
+    pixels: Pixels
+    contours: Mapping[str, Pixels] = field(default_factory=dict)
+    """Heights `[y, x]` by the name of their surface."""
+    positions_um: Pixels | None = None
+    localizer: Picture | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stored:
+    """One scan of a file. Listing these is quick, because only `load` reads pixels."""
+
+    load: Callable[[], Content]
+    files: Sequence[Path]
+    facts: Mapping[str, Facts] = field(default_factory=dict)
+    """By source, such as `file` or `protocol`."""
+    device: str | None = None
+    has_contours: bool = False
+    person: str = field(default="", repr=False)
+    """Tells whether two scans are of one person. It may hold a name: never write it anywhere."""
+
+
+@contextmanager
+def decoding(path: Path, kind: str, *, private: bool = False) -> Iterator[None]:
+    """Turn a parser's errors into ours. `private` drops their words, which may quote a header."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Decoders raise every kind of error on a damaged file.
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        if private:
+            raise InputError(
+                f"{path} cannot be read as {kind}: it is damaged or cut off."
+            ) from None
+        raise InputError(f"{path} cannot be read as {kind}: {error}") from error
