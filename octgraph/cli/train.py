@@ -23,7 +23,6 @@ The same command resumes an interrupted run. The exit status is 1 if a scan or a
 
 import logging
 import sys
-import textwrap
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -78,10 +77,11 @@ def _sweep(config: "DictConfig", fixed: Collection[str], launch: "Launch") -> in
         print(f"\nThe runs are in {result.folder}")
     sys.stdout.flush()
     faults = [f"The launcher stopped: {result.stopped}"] if result.stopped else []
+    for cause in dict.fromkeys(job.failure for job in result.jobs if job.failure):
+        names = [f"The job {job.name} failed." for job in result.jobs if job.failure == cause]
+        faults.append("\n".join([*names, cause]))
     for job in result.jobs:
-        if job.failure:
-            faults.append(f"The job {job.name} failed:\n{textwrap.indent(job.failure, '  ')}")
-        elif job.failed_scans:
+        if job.failed_scans:
             faults.append(f"The job {job.name} failed on some scans. See {job.folder}/scans.csv")
     for fault in faults:
         print_error(fault)

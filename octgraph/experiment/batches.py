@@ -3,6 +3,7 @@
 So a run gives the same result with any number of workers, and after any interruption.
 """
 
+import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,9 +58,11 @@ class Batches(Dataset[Example]):
         for transform in self.augmentations:
             if isinstance(transform, Randomizable):
                 transform.set_random_state(state=state)
-        # A user's transform may draw from torch, and must not disturb the network's own draws.
+        # A user's transform may draw from the global generators. The network draws from torch's.
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(chance.integers(2**31)))
+            torch.default_generator.manual_seed(seed := int(chance.integers(2**31)))
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
             picks = chance.choice(len(self.sources), self.size, p=self.shares)
             sources = [self.sources[pick] for pick in picks]
             drawn = [source[int(chance.integers(len(source)))] for source in sources]

@@ -13,7 +13,7 @@ from lightning.fabric.utilities.seed import seed_everything
 from omegaconf import DictConfig, OmegaConf, open_dict
 from torch import nn
 
-from octgraph.config import build
+from octgraph.config import build, build_model
 from octgraph.errors import InputError, SettingError
 from octgraph.experiment import loop
 from octgraph.experiment.cache import Cache, code_digest
@@ -47,7 +47,7 @@ class Method:
             raise SettingError("data.simulated.share must lie from 0 to 1.")
         self.start = _take_start(self.config)
         self.cache = Cache(Path(config.data.cache).expanduser())
-        model = self.build()
+        self.unfitted = model = self.build()
         self.learns = isinstance(model, loop.Learner)
         self.seen = saved.seen_images(model)
         if self.learns:
@@ -72,12 +72,10 @@ class Method:
     def build(self, seed: int | None = None) -> nn.Module:
         """The model before any fit."""
         seed_everything(self._seed(0) if seed is None else seed, verbose=False)
-        model = build(self.config.model)
-        if not isinstance(model, nn.Module):
-            raise SettingError(f"model must be an nn.Module, but it is a {type(model).__name__}.")
+        model = build_model(self.config)
         if self.start:
             saved.load_weights(model, self.start)
-        return model.eval()
+        return model
 
     def refuse_leak(self, tested: Sequence[Case]) -> None:
         if leaked := {case.subject for case in tested if not self.seen.isdisjoint(case.bscans)}:
@@ -97,11 +95,12 @@ class Method:
         report: loop.Report,
     ) -> nn.Module:
         """A fitted model. `number` tells one fit of a run from another, and so picks its seed."""
-        seed = self._seed(number)
-        model = self.build(seed)
-        if isinstance(model, loop.Learner):
-            data = self.data(model, train, validation, seed=seed)
-            loop.fit(model, data, self.descent, checkpoint, report)
+        if not self.learns:
+            return self.unfitted
+        model = self.build(seed := self._seed(number))
+        assert isinstance(model, loop.Learner)
+        data = self.data(model, train, validation, seed=seed)
+        loop.fit(model, data, self.descent, checkpoint, report)
         return model
 
     def data(
@@ -184,7 +183,7 @@ def _targets(node: object) -> Iterator[str]:
 
 def _take_start(config: DictConfig) -> Path | None:
     """The folder of weights to start from. `config.model` is left describing an unfitted model."""
-    start = config.start
+    start: str | Path | None = None if config.start is None else str(config.start)
     if config.model.get("_target_") == f"{saved.__name__}.load_model":
         folder = Path(config.model.folder)
         with open_dict(config):

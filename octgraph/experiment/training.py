@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 from omegaconf import DictConfig
 from torch import nn
@@ -88,6 +89,7 @@ class _Experiment:
         self.folds = cv.assign(cases)
         self.tested = [case for case in cases if self.folds[case.subject] is not None]
         self.trials: list[dict[str, Any]] = []
+        self.scores: list[pd.DataFrame] = []
         self._check()
         self.identity = resume.identity(
             self.settings,
@@ -115,7 +117,7 @@ class _Experiment:
             self.cv.set_aside(fewest, 0)
 
     def run(self, folder: Path) -> str:
-        name = str(self.config.model_name)
+        name = f"{self.config.model_name}{'' if _manifest(self.config) else ' (simulated)'}"
         writer = RunWriter(folder, self.method.task, name, self.settings, trained=self.fits)
         makers = [build(node) for node in self.config.logger.values() if node]
         with resume.claimed(folder, self.identity) as resumed:
@@ -130,7 +132,7 @@ class _Experiment:
                     self._fit("final", 0, self.cases, folder, folder, tracker)
                 if self.tested:
                     write_table(folder / "fold_metrics.csv", rows)
-                    tracker.metrics("test", _metrics(writer, self.tested))
+                    tracker.metrics("test", _metrics(pd.concat(self.scores), writer.task))
                     run = writer.so_far(self.tested)
                     for path in draw_worst(run, self.tested, self.config.pictures):
                         tracker.picture(path)
@@ -152,12 +154,13 @@ class _Experiment:
         if self.fits:
             model = self._fit(name, fold + 1, train, writer.folder, writer.folder / name, tracker)
         else:
-            model = self.method.build()
+            model = self.method.unfitted
         self.method.test(model, test, writer, fold)
         for outcome in writer.so_far(test).outcomes:
             if outcome.failure is not None:
                 log.warning("%s: %s failed: %s", name, outcome.name, outcome.failure)
-        metrics = _metrics(writer, test)
+        self.scores.append(score_runs({"run": writer.so_far(test)}))
+        metrics = _metrics(self.scores[-1], writer.task)
         tracker.metrics(name, metrics)
         main, subjects = self.method.task.metrics[0].name, len(subjects_of(test))
         log.info("%s: %s %.2f on %s", name, main, metrics[main], counted(subjects, "test subject"))
@@ -222,12 +225,11 @@ class _Progress:
             log.info("%s: step %d of %d, %s, %.0f s", self.name, step, self.steps, losses, seconds)
 
 
-def _metrics(writer: RunWriter, cases: Sequence[Case]) -> dict[str, float]:
+def _metrics(scores: pd.DataFrame, task: Task) -> dict[str, float]:
     """Each of the task's metrics over all surfaces or layers, as a mean of subjects."""
-    scores = score_runs({"run": writer.so_far(cases)})
     means = by_subject(scores).mean(axis="columns")
     points = scores[scores["metric"] == COVERAGE]
-    names = [metric.name for metric in writer.task.metrics]
+    names = [metric.name for metric in task.metrics]
     overall = means.reindex([("run", MEAN, name, OVERALL) for name in names])
     covered = float(points["total"].sum() / points["weight"].sum())
     return {**dict(zip(names, overall.tolist(), strict=True)), COVERAGE: covered}

@@ -86,7 +86,7 @@ def try_out(
             )
             method.test(model, test, writer)
     else:
-        method.test(method.build(), cases, writer)
+        method.test(method.unfitted, cases, writer)
     run = writer.so_far(cases)
     return Trial(candidate, objective(run), coverage(run))
 

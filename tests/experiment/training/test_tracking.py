@@ -12,6 +12,8 @@ def test_csv_and_tensorboard_hold_settings_metrics_and_the_worst_scans(train):
     by_fold = pd.read_csv("run/fold_metrics.csv").unsigned_um
     table = pd.read_csv("run/logs/csv/version_0/metrics.csv")
     assert table["fold_1/unsigned_um"].dropna().item() == pytest.approx(by_fold[1])
+    overall = pd.read_csv("run/errors.csv").groupby("subject").unsigned_um.mean().mean()
+    assert table["test/unsigned_um"].dropna().item() == pytest.approx(overall, rel=0.02)
     assert list(table.dropna(subset="fold_0/loss").step) == [2, 4, 6]
     settings = yaml.safe_load(Path("run/logs/csv/version_0/hparams.yaml").read_text())
     assert settings["fit"]["steps"] == 6

@@ -245,6 +245,7 @@ def test_a_failed_scan_is_named_and_costs_no_other(train):
         ("+cv.tune.model.pul=[1,2]", "not a setting"),
         ("+cv.tune.seed=[1,2]", "can choose settings under"),
         ("+cv.tune.model.pull=[1,2] cv.inner_folds=4", "Lower cv.inner_folds"),
+        ("model._target_=torch.nn.Identity", "must be a LayerModel"),
         ("start=nowhere", "nowhere holds no saved model"),
     ],
 )
