@@ -53,7 +53,7 @@ def searched_heights(belief: Tensor, geometry: Geometry, *, slope: float, solver
     cost = belief.new_zeros(*first.shape, len(rows))
     for row in rows:
         inside = (first + row <= last).nonzero(as_tuple=True)
-        cost[(*inside, row)] = expected_error(belief[inside], first[inside] + row)
+        cost[..., row][inside] = expected_error(belief[inside], first[inside] + row)
 
     along_y = rise_y + guide.diff(dim=1).abs() if y_um else None
     along_x = rise_x + guide.diff(dim=2).abs()

@@ -5,14 +5,17 @@ from torch import Tensor, nn
 
 from octgraph.layers.frame import Frame, Framed
 from octgraph.models.framed import FramedModel
+from octgraph.ops.bands import gather_band
 from octgraph.surfaces import SURFACES, Heights
+
+NEAR_ROWS = 4
 
 
 class UNetModel(FramedModel):
     """Any `network` that scores twelve regions at each pixel, `[b, 1, z, x] -> [b, 12, z, x]`.
 
-    The regions are the vitreous, the ten layers and the choroid. A surface lies as deep as the
-    expected number of pixels above it, which is finer than a pixel and always in order.
+    The regions are the vitreous, the ten layers and the choroid. A surface lies where it leaves
+    the fewest pixels on its wrong side, as the probabilities count them.
     """
 
     def __init__(
@@ -50,7 +53,10 @@ class UNetModel(FramedModel):
     def decode(self, framed: Framed) -> tuple[Heights, Tensor]:
         heights, errors = [], []
         for scores, top in self.scored_bscans(framed):
-            above = scores[0].permute(1, 2, 0).softmax(-1).cumsum(-1)[..., :-1]
-            heights.append(above.sum(0).T + top - 0.5)
-            errors.append(above.minimum(1 - above).sum(0).T)
+            above = scores[0].permute(1, 2, 0).softmax(-1).cumsum(-1)[..., :-1].permute(2, 1, 0)
+            last_above = (2 * above - 1).cumsum(-1).argmax(-1)
+            # Only the rows nearby refine it, so that a stray patch far away has no pull.
+            start = last_above + 1 - NEAR_ROWS
+            heights.append(top + start - 0.5 + gather_band(above, start, 2 * NEAR_ROWS).sum(-1))
+            errors.append(above.minimum(1 - above).sum(-1))
         return torch.stack(heights, 1), torch.stack(errors, 1)

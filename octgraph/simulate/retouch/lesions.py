@@ -152,7 +152,7 @@ def vitreous_face(canvas: Canvas) -> None:
     """A faint line that leaves the retina: the detached back of the vitreous."""
     rng = canvas.rng
     gap = rng.uniform(0, 70) + rng.uniform(10, 50) * canvas.wave(canvas.scale(600, 2000))
-    depth = np.minimum(_taut(canvas["ilm"], rng.integers(5, 30)) - gap, canvas["ilm"])
+    depth = np.minimum(_taut(canvas["ilm"], int(rng.integers(5, 30))) - gap, canvas["ilm"])
     line = np.exp(-(((canvas.z - depth) / rng.uniform(3, 9)) ** 2)) * (1 + 0.3 * canvas.wave(150))
     canvas.image += line * canvas.scale(0.08, 0.5) * (1 - canvas.below(canvas["ilm"]))
 

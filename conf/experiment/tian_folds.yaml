@@ -1,0 +1,11 @@
+# @package _global_
+# Cross-validation on healthy eyes, from weights that saw no real eye.
+#   octgraph train tian_healthy/manifest.csv experiment=tian_folds start=runs/simulated
+defaults:
+  - adapt
+
+cv:
+  folds: 4
+final: false
+fit:
+  steps: 800
