@@ -1,4 +1,11 @@
 # What evaluate and train share: which scans of a manifest, and how to read their tracings.
+defaults:
+  - task: layers # or disc or vessels, which disc= and vessels= imply
+  - disc: null
+  - vessels: null
+  - _self_
+
+labels: null # the manifest's column to score against, such as disc_margin; else the first that suits
 
 # Keep the rows with a value, or one of a list, in any column. Values may hold * ? and [1-5].
 select:

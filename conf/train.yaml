@@ -2,7 +2,8 @@
 defaults:
   - common
   - dataset
-  - augment: default
+  - augment: ${task}
+  - simulator: ${task}
   - optimizer: adamw
   - schedule: cosine
   - logger: default
@@ -33,18 +34,11 @@ data:
   manifest: null # or the bare argument
   workers: 0 # processes that load and augment
   cache: ${oc.env:XDG_CACHE_HOME,'~/.cache'}/octgraph/examples
-  simulated: # eyes that join the training side of every fold
+  simulated: # eyes that join the training side of every fold; conf/simulator/ draws them
     eyes: 0
     share: 0.5 # of each batch
-    eye:
-      _target_: octgraph.simulate.sample_bscans
-      _partial_: true
   stand_in: # the data set when there is no manifest
     subjects: 5
-    eye:
-      _target_: octgraph.simulate.simulate_eye
-      _partial_: true
-      scanner: small
 
 fit:
   steps: null # 3000, or 60 with neither a manifest nor simulated eyes

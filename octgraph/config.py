@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import yaml
 from hydra import version
@@ -24,11 +24,16 @@ from omegaconf.errors import OmegaConfBaseException
 from octgraph.errors import OctgraphError, SettingError
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from octgraph.models.base import LayerModel
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 """The config folder: inside the package in a wheel, beside it in a checkout."""
+
+MODEL_KEYS = ("model", "disc", "vessels")
+"""The settings that take a model: by its name, a run's folder or a YAML file."""
 
 _STORED = re.compile(r"_at_[0-9a-f]{6}$")
 _CHOICES = {"solver": ("pseudoflow", "pymaxflow"), "grid.centre": ("fovea", "scan")}
@@ -46,10 +51,22 @@ def build_model(config: DictConfig) -> "LayerModel":
     """The layer model that `config.model` describes, ready to segment."""
     from octgraph.models.base import LayerModel
 
-    model = build(config.model)
-    if not isinstance(model, LayerModel):
-        raise SettingError(f"model must be a LayerModel, but it is a {type(model).__name__}.")
+    return cast(LayerModel, build_choice(config, "model", LayerModel))
+
+
+def build_choice(config: DictConfig, key: str, kind: "type[nn.Module]") -> "nn.Module":
+    """The model under one of `MODEL_KEYS`, which must be of the given kind, ready to use."""
+    if not config.get(key):
+        raise SettingError(f"No model is chosen. Give {key}=NAME.")
+    model = build(config[key])
+    if not isinstance(model, kind):
+        raise SettingError(f"{key} must be a {kind.__name__}, but it is a {type(model).__name__}.")
     return model.eval()
+
+
+def model_key(task: str) -> str:
+    """The setting that holds the model of a choice of `task=`."""
+    return task if task in MODEL_KEYS else "model"
 
 
 def build(node: DictConfig, **arguments: object) -> Any:
@@ -70,7 +87,7 @@ def build(node: DictConfig, **arguments: object) -> Any:
 def name_model(config: DictConfig, choices: Mapping[str, str]) -> None:
     """Fill an empty `model_name` from Hydra's `runtime.choices`."""
     if "model_name" in config and config.model_name is None:
-        config.model_name = _STORED.sub("", str(choices.get("model")))
+        config.model_name = _STORED.sub("", str(choices.get(model_key(config.get("task")))))
 
 
 def quote(text: str | Path) -> str:
@@ -115,7 +132,7 @@ class Composer:
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         """The checked settings, without Hydra's own."""
-        overrides = [self.choose(override) for override in overrides]
+        overrides = [self.choose(override) for override in self.with_task(overrides)]
         values = [item for item in overrides if not self.options(_key(item))]
         choices = [item for item in overrides if item not in values]
         try:
@@ -130,6 +147,16 @@ class Composer:
             if (value := OmegaConf.select(config, key, default=allowed[0])) not in allowed:
                 raise _not_a_choice(key, str(value), allowed)
         return config
+
+    def with_task(self, overrides: Sequence[str]) -> list[str]:
+        """In an experiment, `disc=` or `vessels=` also says what is to be scored."""
+        keys = set(map(_key, overrides))
+        tasks = [key for key in MODEL_KEYS[1:] if key in keys]
+        if self.name not in ("train", "evaluate") or "task" in keys or not tasks:
+            return list(overrides)
+        if len(tasks) > 1:
+            raise SettingError(f"{self.name} takes disc= or vessels=, not both.")
+        return [*overrides, f"task={tasks[0]}"]
 
     def options(self, group: str) -> list[str]:
         """The choices of a config group; none if `group` is a plain setting."""
@@ -177,17 +204,17 @@ def _option(group: str, name: str, options: Sequence[str]) -> str:
     if name in options:
         return name
     path = Path(name).expanduser()
-    if group == "model" and name and path.is_dir():
+    if group in MODEL_KEYS and name and path.is_dir():
         folder = _literal(str(path.absolute()))
         loader = {"_target_": "octgraph.models.saved.load_model", "folder": folder}
         return _store(group, path, OmegaConf.create({**loader, "trust": "${trust}"}))
-    if group == "model" and path.suffix in (".yaml", ".yml") and path.is_file():
+    if group in MODEL_KEYS and path.suffix in (".yaml", ".yml") and path.is_file():
         try:
             return _store(group, path, OmegaConf.load(path))
         except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
             raise SettingError(f"{path} is not valid YAML: {error}") from error
     choices = [option for option in options if not _STORED.search(option)]
-    others = ["a run's folder", "a YAML file"] if group == "model" else []
+    others = ["a run's folder", "a YAML file"] if group in MODEL_KEYS else []
     raise _not_a_choice(group, name, [*choices, *others])
 
 

@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
-from octgraph.config import Composer, hydra_session, quote, suggest
+from octgraph.config import MODEL_KEYS, Composer, hydra_session, quote, suggest
 from octgraph.errors import SettingError
 from octgraph.io.facts import FACTS, parse_fact
 from octgraph.io.manifest import column_name
@@ -53,7 +53,8 @@ def run(
     with hydra_session(name, arguments.config_dirs) as hydra:
         composer = Composer(hydra, name)
         if arguments.multirun and sweep:
-            overrides = [composer.choose(override, sweep=True) for override in arguments.overrides]
+            overrides = composer.with_task(arguments.overrides)
+            overrides = [composer.choose(override, sweep=True) for override in overrides]
             config, fixed = _check_sweep(composer, overrides)
 
             def launch(job: Callable[[DictConfig], None], more: Sequence[str]) -> None:
@@ -112,7 +113,7 @@ def _override(word: str, text_keys: Collection[str]) -> str:
         return f"{head}={quote(os.path.expanduser(value))}"  # noqa: PTH111 (keeps it as typed)
     if key == "trust" and not value.startswith("["):
         return f"{head}=[{value}]"
-    if key == "model" or not equals:
+    if key in MODEL_KEYS or not equals:
         return word
     try:
         OverridesParser.create().parse_override(word)

@@ -3,7 +3,9 @@
 usage: octgraph evaluate MANIFEST [KEY=VALUE ...]
 
   model=NAME             a model's name, a run's folder or a YAML file
+  disc=NAME              score a model of the optic disc instead; or vessels=NAME
   predictions=FOLDER     score these masks or heights instead, each named after its scan
+  task=disc              what the predictions are of: layers (default), disc or vessels
   output=FOLDER          a new folder for the run (default: runs/NAME)
   select.COLUMN=VALUE    only the rows with this value, or one of [a,b]; wildcards work
   tracings.KEY=VALUE     how to read MATLAB arrays and masks: surfaces, axes, index_base, labels
@@ -32,10 +34,12 @@ if TYPE_CHECKING:
 
 def main(argv: Sequence[str]) -> int:
     from octgraph.cli.arguments import run
+    from octgraph.config import MODEL_KEYS
     from octgraph.errors import SettingError
 
-    if {"model", "predictions"} <= {word.partition("=")[0] for word in argv}:
-        raise SettingError("Give model= or predictions=, not both.")
+    keys = {word.partition("=")[0] for word in argv}
+    for key in keys.intersection(MODEL_KEYS) if "predictions" in keys else ():
+        raise SettingError(f"Give {key}= or predictions=, not both.")
     return run("evaluate", argv, _evaluate, text_keys=("output", "predictions", "suffix", "name"))
 
 

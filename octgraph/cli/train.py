@@ -3,6 +3,7 @@
 usage: octgraph train [MANIFEST] [KEY=VALUE ...] [--multirun]
 
   model=NAME           a model's name, a YAML file, or a run's folder to go on from
+  disc=NAME            the same for the optic disc's cup and rim; or vessels=NAME
   output=FOLDER        the run's folder, which then works as model= (default: runs/train)
   cv.folds=5           or cv.leave_out=N, cv.test=[a,b], cv.hold_out=COLUMN, cv.file=folds.csv
   cv.stratify=COLUMN   spread a column's values evenly over the folds
@@ -42,6 +43,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _train(config: "DictConfig") -> int:
+    from octgraph.config import model_key
     from octgraph.experiment.training import train
 
     log, handler = logging.getLogger("octgraph.experiment"), logging.StreamHandler()
@@ -56,7 +58,7 @@ def _train(config: "DictConfig") -> int:
         log.setLevel(level)
         log.propagate = propagate
     tables = f"\n{run.tables}\n" if run.tables else ""
-    usable = ", which works as model=" if config.final else ""
+    usable = f", which works as {model_key(config.task)}=" if config.final else ""
     print(f"{tables}\nThe run is in {run.folder}{usable}")
     return 1 if run.failed else 0
 

@@ -125,7 +125,8 @@ def _in_order_of(first: Run, run: Run) -> Run:
     if odd := {
         o.name
         for o in first.outcomes
-        if o.geometry.spacing_z_um != matches[o.key].geometry.spacing_z_um
+        for spacing in run.task.spacings
+        if getattr(o.geometry, spacing) != getattr(matches[o.key].geometry, spacing)
     }:
         raise InputError(f"{both} give different spacings to {some(odd)}.")
     return replace(run, outcomes=[matches[outcome.key] for outcome in first.outcomes])

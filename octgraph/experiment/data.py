@@ -99,18 +99,22 @@ class ScanData(LightningDataModule):
             return {key: value.to(device, non_blocking=True) for key, value in batch.items()}
         return [(case, replace(scan, volume=scan.volume.to(device))) for case, scan in batch]
 
-    def _examples(self, sources: Sequence[Case | PoolEye]) -> Examples:
+    def files(self, sources: Sequence[Case | PoolEye]) -> list[tuple[str, Path]]:
+        """The subject and the file of examples of each scan that shows a retina."""
         assert self.preparation, "fitting needs a preparation"
         prepared = self._loader(_Applied(self.preparation, sources), batch_size=None)
         files = []
         for source, result in zip(sources, prepared, strict=True):
             if isinstance(result, Path):
-                files.append(result)
+                files.append((source.subject, result))
             elif not isinstance(result, NoRetinaError):
                 raise result
             elif isinstance(source, Case):
                 log.warning("%s is left out of the fit: %s", source.name, result)
-        if not len(examples := Examples(files)):
+        return files
+
+    def _examples(self, sources: Sequence[Case | PoolEye]) -> Examples:
+        if not len(examples := Examples(path for _, path in self.files(sources))):
             raise InputError("The model found no example to learn from in the training scans.")
         return examples
 

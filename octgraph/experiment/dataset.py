@@ -12,7 +12,7 @@ from torch import Tensor
 
 from octgraph.errors import InputError
 from octgraph.experiment.selection import selected
-from octgraph.experiment.task import Labels, Task, mean_of_graders
+from octgraph.experiment.task import Labels, Task
 from octgraph.io.arrays import natural_order
 from octgraph.io.manifest import Entry, Fault, ManifestError, read_manifest
 from octgraph.io.reading import read_entry
@@ -61,8 +61,8 @@ class Case:
         return {grader: self.task.read_labels(path, self.shape) for grader, path in paths.items()}
 
     def read_reference(self) -> Tensor:
-        """The mean of the graders, `[channel, y, x]`, NaN where nobody labelled."""
-        return torch.from_numpy(mean_of_graders(self.read_labels()))
+        """The graders' consensus, `[channel, y, x]`, NaN where nobody labelled."""
+        return torch.from_numpy(self.task.consensus(self.read_labels()))
 
 
 def check_dataset(
@@ -115,7 +115,8 @@ def _check(
         hint = f"To leave out such scans, give select.{task.column}='*'."
         faults.append(Fault(row, f"The {task.column} cell is empty. {hint}"))
     try:
-        scan = read_entry(replace(entry, faults=()), **facts)
+        read = read_entry(replace(entry, faults=()), **facts)
+        task, scan = task.for_scan(entry, read.geometry), read
     except InputError as error:
         # A faulty row already says why its scan cannot be read.
         if not entry.faults:

@@ -9,12 +9,13 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
-from octgraph.config import build_model
+from octgraph.config import build_choice
 from octgraph.errors import InputError, SettingError
 from octgraph.experiment.dataset import Case, check_dataset
+from octgraph.experiment.groundwork import Groundwork
 from octgraph.experiment.predictions import find_predictions
 from octgraph.experiment.run import Outcome
-from octgraph.experiment.task import configured_task
+from octgraph.experiment.tasks import configured_task
 from octgraph.experiment.wording import some
 from octgraph.experiment.writer import RunWriter, check_output
 from octgraph.io.facts import FACTS
@@ -49,19 +50,21 @@ def evaluate(
     check_output(folder)
     if (folder / "folds.csv").exists():
         raise SettingError(f"{folder} belongs to a run of train. Give another output=.")
-    model = None if theirs else build_model(config)
-    task = configured_task(settings)
+    task = configured_task(settings, manifest)
+    model = None if theirs else build_choice(config, task.option, task.model_type)
     cases = check_dataset(manifest, task, select=settings["select"], facts=settings["scan"])
 
     outcomes: Iterable[Outcome]
     if model is not None:
         name += _training_mark(model, cases, allowed=settings["allow_seen"])
         writer = RunWriter(folder, task, name, settings)
-        outcomes = (writer.predict(model, case) for case in cases)
+        groundwork = Groundwork(task, config)
+        outcomes = (writer.predict(model, case, groundwork=groundwork) for case in cases)
     elif theirs:
         files = find_predictions(theirs, cases, settings["suffix"] or "")
         _check_predictions(files, cases, manifest)
-        writer = RunWriter(folder, task, name, settings | {"model": None, "model_name": None})
+        unused = dict.fromkeys(["model", task.option, "model_name"])
+        writer = RunWriter(folder, task, name, settings | unused)
         outcomes = (_record(writer, case, files.get(case.key), theirs) for case in cases)
     writer.begin()
     failed = []

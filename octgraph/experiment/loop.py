@@ -36,8 +36,6 @@ _LOOP_SETTINGS = ("max_", "min_", "limit_", "val_check", "check_val", "num_", "o
 class Learner(Protocol):
     """A model of any task that is fitted by gradient descent, such as a `LearnedLayerModel`."""
 
-    def examples(self, scan: Scan, labels: Tensor, /) -> tuple[Tensor, Tensor]: ...
-
     def loss(self, images: Tensor, labels: Tensor, /) -> Tensor: ...
 
 

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,19 @@ from lightning.fabric.utilities.seed import seed_everything
 from omegaconf import DictConfig, OmegaConf, open_dict
 from torch import nn
 
-from octgraph.config import build, build_model
+from octgraph.config import build, build_choice
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment import loop
+from octgraph.experiment import loop, one_shot
 from octgraph.experiment.cache import Cache, code_digest
 from octgraph.experiment.data import Preparation, ScanData
 from octgraph.experiment.dataset import Case
+from octgraph.experiment.groundwork import Groundwork
 from octgraph.experiment.simulated import PoolEye
 from octgraph.experiment.task import Task
 from octgraph.experiment.wording import some
 from octgraph.experiment.writer import RunWriter
 from octgraph.models import saved
+from octgraph.models.fitting import Fitter, Tried
 from octgraph.scan import Scan
 
 _LEAST = {
@@ -45,12 +48,21 @@ class Method:
             check_count(config, key, least)
         if not 0 <= config.data.simulated.share <= 1:
             raise SettingError("data.simulated.share must lie from 0 to 1.")
-        self.start = _take_start(self.config)
+        self.start = _take_start(self.config, task.option)
         self.cache = Cache(Path(config.data.cache).expanduser())
         self.unfitted = model = self.build()
-        self.learns = isinstance(model, loop.Learner)
+        self.descends = isinstance(model, loop.Learner)
+        self.learns = self.descends or isinstance(model, Fitter)
+        if self.learns and not task.teaches:
+            raise SettingError(
+                f"A model cannot be fitted to {task.column}. Score it with octgraph evaluate."
+            )
+        layers = recipe_of(config.model) if task.uses_layers else None
+        self.groundwork = Groundwork(task, self.config, self.cache, layers)
+        self.pool = self._pool() if self.learns else []
+        self.augmentations = []
         self.seen = saved.seen_images(model)
-        if self.learns:
+        if self.descends:
             self.augmentations = [build(node) for node in config.augment.values() if node]
             self.descent = loop.Descent(
                 steps=config.fit.steps,
@@ -59,7 +71,6 @@ class Method:
                 schedule=build(config.schedule) if config.schedule else None,
                 trainer=plain(config.trainer),
             )
-            self.pool = self._pool()
             self.descent.check(model)
 
     @property
@@ -72,7 +83,7 @@ class Method:
     def build(self, seed: int | None = None) -> nn.Module:
         """The model before any fit."""
         seed_everything(self._seed(0) if seed is None else seed, verbose=False)
-        model = build_model(self.config)
+        model = build_choice(self.config, self.task.option, self.task.model_type)
         if self.start:
             saved.load_weights(model, self.start)
         return model
@@ -93,29 +104,39 @@ class Method:
         number: int,
         checkpoint: Path,
         report: loop.Report,
-    ) -> nn.Module:
-        """A fitted model. `number` tells one fit of a run from another, and so picks its seed."""
+    ) -> tuple[nn.Module, list[Tried]]:
+        """A fitted model, and the settings that it tried by itself.
+
+        `number` tells one fit of a run from another, and so picks its seed.
+        """
         if not self.learns:
-            return self.unfitted
+            return self.unfitted, []
         model = self.build(seed := self._seed(number))
-        assert isinstance(model, loop.Learner)
         data = self.data(model, train, validation, seed=seed)
-        loop.fit(model, data, self.descent, checkpoint, report)
-        return model
+        if self.descends:
+            loop.fit(model, data, self.descent, checkpoint, report)
+            return model, []
+        files, recipe = data.files([*train, *self.pool]), self._recipe(model, "fit", "fit_settings")
+        if not files:
+            raise InputError("None of the training scans shows a retina.")
+        return model, one_shot.fit(model, files, seed=seed, recipe=recipe, cache=self.cache)
 
     def data(
-        self, model: loop.Learner, train: Sequence[Case], validation: Sequence[Case], *, seed: int
+        self, model: nn.Module, train: Sequence[Case], validation: Sequence[Case], *, seed: int
     ) -> ScanData:
         """What `model` is fitted on."""
+        recipe = self._recipe(model, "examples", "example_settings")
+        if self.task.prepares_for(model):
+            recipe = (recipe, self.groundwork.recipe)
         return ScanData(
             train=train,
             validation=validation,
             simulated=self.pool,
             share=self.config.data.simulated.share,
-            preparation=Preparation(model.examples, self._recipe(model), self.cache),
+            preparation=Preparation(partial(self.groundwork.examples, model), recipe, self.cache),
             augmentations=self.augmentations,
             batch_size=self.config.fit.batch_size,
-            steps=range(self.descent.steps),
+            steps=range(self.config.fit.steps),
             seed=seed,
             workers=self.config.data.workers,
         )
@@ -127,7 +148,7 @@ class Method:
 
         def record(case: Case, scan: Scan) -> None:
             torch.default_generator.manual_seed(self.config.seed)
-            writer.predict(model, case, fold=fold, scan=scan)
+            writer.predict(model, case, fold=fold, scan=scan, groundwork=self.groundwork)
 
         if waiting := [case for case in cases if not writer.has(case)]:
             data = ScanData(test=waiting, workers=self.config.data.workers)
@@ -135,7 +156,7 @@ class Method:
 
     def save(self, model: nn.Module, folder: Path, seen: Sequence[Case]) -> None:
         images = [bscan for case in seen for bscan in case.bscans]
-        saved.save_model(model, plain(self.config.model), folder, seen=images)
+        saved.save_model(model, plain(self.config[self.task.option]), folder, seen=images)
 
     def _seed(self, number: int) -> int:
         return int(np.random.SeedSequence([self.config.seed, number]).generate_state(1)[0])
@@ -147,11 +168,12 @@ class Method:
         simulate, recipe = build(simulated.eye), recipe_of(simulated.eye)
         return [PoolEye(simulate, recipe, n, self.task, self.cache) for n in range(simulated.eyes)]
 
-    def _recipe(self, model: loop.Learner) -> object:
-        if (settings := getattr(model, "example_settings", None)) is None:
-            return recipe_of(self.config.model)
-        examples = type(model).examples
-        return examples.__qualname__, repr(settings), code_digest(examples.__module__)
+    def _recipe(self, model: nn.Module, method: str, attribute: str) -> object:
+        """All that a `method` of the model depends on: every setting, or those in `attribute`."""
+        if (settings := getattr(model, attribute, None)) is None:
+            return recipe_of(self.config[self.task.option])
+        function = getattr(type(model), method)
+        return function.__qualname__, repr(settings), code_digest(function.__module__)
 
 
 def plain(node: DictConfig) -> dict[str, Any]:
@@ -181,18 +203,20 @@ def _targets(node: object) -> Iterator[str]:
             yield from _targets(child)
 
 
-def _take_start(config: DictConfig) -> Path | None:
-    """The folder of weights to start from. `config.model` is left describing an unfitted model."""
+def _take_start(config: DictConfig, key: str) -> Path | None:
+    """The folder of weights to start from. `config[key]` is left describing an unfitted model."""
     start: str | Path | None = None if config.start is None else str(config.start)
-    if config.model.get("_target_") == f"{saved.__name__}.load_model":
-        folder = Path(config.model.folder)
+    if not config.get(key):
+        return None
+    if config[key].get("_target_") == f"{saved.__name__}.load_model":
+        folder = Path(config[key].folder)
         with open_dict(config):
-            config.model = saved.trusted_config(folder, config.trust)
+            config[key] = saved.trusted_config(folder, config.trust)
         start = start or folder
     shipped = None
-    named = config.model.get("weights")
+    named = config[key].get("weights")
     if isinstance(named, str) and saved.is_saved(folder := saved.weights_folder(named)):
-        config.model.weights = None
+        config[key].weights = None
         if folder.parent == saved.SHIPPED:
             shipped = folder
         else:

@@ -56,12 +56,12 @@ def _of_infer(results: Sequence[Path], cases: Sequence[Case]) -> dict[str, Path]
         if len({match.parent for match in matches}) > 1:
             raise InputError(f"{case.name} has several results: {some(map(str, matches))}.")
         if matches:
-            found[case.key] = matches[0] / f"{case.task.column}.npz"
+            found[case.key] = matches[0] / case.task.result_file
     return found
 
 
 def _by_name(folder: Path, cases: Sequence[Case], suffix: str) -> dict[str, Path]:
-    files = _label_files(folder, cases[0].task.column)
+    files = _label_files(folder, cases[0].task.result_file)
     claims = Counter(name for case in cases for name in _names(case))
     found = {}
     for case in cases:
@@ -99,20 +99,20 @@ def _names(case: Case) -> list[str]:
     return ["/".join([*parents[i:], stem]) for i in range(len(parents) + 1) for stem in stems]
 
 
-def _label_files(folder: Path, column: str) -> dict[str, list[Path]]:
+def _label_files(folder: Path, result_file: str) -> dict[str, list[Path]]:
     """Files and folders of pictures, by their path under `folder` without its ending."""
     files: dict[str, list[Path]] = {}
-    for name, path in dict.fromkeys(_named(folder, column)):
+    for name, path in dict.fromkeys(_named(folder, result_file)):
         files.setdefault(name.casefold(), []).append(path)
     return files
 
 
-def _named(folder: Path, column: str) -> Iterator[tuple[str, Path]]:
+def _named(folder: Path, result_file: str) -> Iterator[tuple[str, Path]]:
     for path in sorted(folder.rglob("*")):
         if (ending := suffix_of(path)) and path.is_file() and not path.name.startswith("."):
             relative = path.relative_to(folder)
             yield relative.as_posix()[: -len(ending)], path
-            if path.name == f"{column}.npz":
+            if path.name == result_file:
                 yield relative.parent.as_posix(), path
-            elif ending in IMAGE_SUFFIXES and not path.with_name(f"{column}.npz").exists():
+            elif ending in IMAGE_SUFFIXES and not path.with_name(result_file).exists():
                 yield relative.parent.as_posix(), path.parent

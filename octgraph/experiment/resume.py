@@ -24,6 +24,7 @@ _NO_BEARING = (
     "output",
     "inputs",
     "trust",
+    "task",
     "logger",
     "pictures",
     "cv.file",

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from octgraph.errors import InputError
-from octgraph.experiment.task import TASKS, Labels, Task
+from octgraph.experiment.task import Labels, Task
+from octgraph.experiment.tasks import TASKS
 from octgraph.io.arrays import read_arrays
 from octgraph.scan import Geometry
 
@@ -68,7 +69,7 @@ class Run:
 
 
 def prediction_file(folder: Path, key: str, task: Task) -> Path:
-    return folder / "predictions" / key / f"{task.column}.npz"
+    return folder / "predictions" / key / task.result_file
 
 
 def reference_file(folder: Path, key: str) -> Path:

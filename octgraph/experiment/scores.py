@@ -8,7 +8,7 @@ import pandas as pd
 
 from octgraph.errors import InputError
 from octgraph.experiment.run import Outcome, Run
-from octgraph.experiment.task import Labels, Task, mean_of_graders
+from octgraph.experiment.task import Labels, Task
 from octgraph.measure.agreement import Tally
 
 OVERALL = "overall"
@@ -90,7 +90,7 @@ def _score(
     predictions: Mapping[str, Labels | None],
     references: Mapping[str, Labels],
 ) -> Iterator[tuple[str, str, Iterator[Tally]]]:
-    mean = mean_of_graders(references)
+    mean = task.consensus(references)
     nothing = np.full_like(mean, np.nan)
     found = {name: nothing if labels is None else labels for name, labels in predictions.items()}
     shared = np.logical_and.reduce([np.isfinite(labels) for labels in found.values()])

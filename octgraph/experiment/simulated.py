@@ -26,17 +26,26 @@ FIRST_POOL_SEED = 1_000_000
 
 @dataclass(frozen=True)
 class PoolEye:
-    """A simulated eye to learn from. `recipe` must say all that `simulate` depends on."""
+    """A simulated eye to learn from, unless it is `tested`, which draws on other seeds.
+
+    `recipe` must say all that `simulate` depends on.
+    """
 
     simulate: Simulator
     recipe: object
     number: int
     task: Task
     cache: Cache
+    tested: bool = False
 
     @property
     def key(self) -> object:
-        return ("simulated eye", self.recipe, self.task.name, self.number)
+        kind = "tested eye" if self.tested else "simulated eye"
+        return (kind, self.recipe, self.task.name, self.number)
+
+    @property
+    def subject(self) -> str:
+        return f"simulated eye {self.number}"
 
     def read(self) -> tuple[Scan, Tensor]:
         """The scan and its labels. They are cached, as every model needs the same ones."""
@@ -45,13 +54,23 @@ class PoolEye:
         return Scan(stored["volume"], geometry), stored["labels"]
 
     def _simulate(self) -> dict[str, Tensor]:
-        scan, truth = self.simulate(FIRST_POOL_SEED + self.number)
+        scan, truth = self.simulate(self.number + (0 if self.tested else FIRST_POOL_SEED))
         geometry = json.dumps(asdict(scan.geometry), default=float).encode()
         return {
             "volume": scan.volume,
             "labels": torch.from_numpy(self.task.stack(truth)),
             "geometry": torch.tensor(list(geometry), dtype=torch.uint8),
         }
+
+
+def remembered(simulate: Simulator, recipe: object, task: Task, cache: Cache) -> Simulator:
+    """`simulate`, run only once for each seed, however many runs test on that eye."""
+
+    def recall(seed: int) -> tuple[Scan, Mapping[str, NDArray[Any]]]:
+        scan, labels = PoolEye(simulate, recipe, seed, task, cache, tested=True).read()
+        return scan, dict(zip(task.channels, labels.numpy(), strict=True))
+
+    return recall
 
 
 def write_simulated_dataset(folder: Path, simulate: Simulator, subjects: int, task: Task) -> Path:

@@ -7,6 +7,7 @@ from math import isnan
 from typing import TypeVar
 
 from octgraph.experiment.comparison import Comparison, Key
+from octgraph.experiment.ratios import ratio_tables
 from octgraph.experiment.scores import (
     EACH_OTHER,
     EACH_OTHER_EVERYWHERE,
@@ -32,6 +33,7 @@ MOST_FAILURES_SHOWN = 10
 def tables(comparison: Comparison) -> list[Table]:
     """Every table that has something to show, ending with the overview."""
     found = [table for metric in comparison.task.metrics for table in _of(metric, comparison)]
+    found += ratio_tables(comparison)
     found += [_each_grader(comparison), _coverage(comparison), _overview(comparison)]
     group = f"{comparison.group}. " if comparison.group else ""
     return [replace(table, title=group + table.title) for table in found if table.rows]

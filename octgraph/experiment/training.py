@@ -17,15 +17,16 @@ from torch import nn
 
 from octgraph.config import build
 from octgraph.errors import SettingError
-from octgraph.experiment import resume, tuning
-from octgraph.experiment.cache import digest
+from octgraph.experiment import one_shot, resume, tuning
+from octgraph.experiment.cache import Cache, digest
 from octgraph.experiment.dataset import Case, check_dataset
 from octgraph.experiment.folds import CrossValidation, numbers, sides, subjects_of, write_folds
-from octgraph.experiment.method import Method, check_count, plain
+from octgraph.experiment.method import Method, check_count, plain, recipe_of
 from octgraph.experiment.run import is_finished, read_run
 from octgraph.experiment.scores import COVERAGE, MEAN, OVERALL, by_subject, score_runs
-from octgraph.experiment.simulated import write_simulated_dataset
-from octgraph.experiment.task import Task, configured_task
+from octgraph.experiment.simulated import remembered, write_simulated_dataset
+from octgraph.experiment.task import Task
+from octgraph.experiment.tasks import configured_task
 from octgraph.experiment.tracking import Tracker, tracking
 from octgraph.experiment.wording import counted, some
 from octgraph.experiment.worst import draw_worst
@@ -33,6 +34,7 @@ from octgraph.experiment.writer import RunWriter
 from octgraph.io.atomic import write_atomically
 from octgraph.io.facts import FACTS
 from octgraph.io.tables import write_table
+from octgraph.models.fitting import Tried
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,7 @@ def train(
         resume.check_folder(folder)
     if config.fit.steps is None:
         config.fit.steps = STEPS if _manifest(config) or config.data.simulated.eyes else DEMO_STEPS
-    task, cv = configured_task(plain(config)), _cross_validation(config)
+    task, cv = configured_task(plain(config), _manifest(config)), _cross_validation(config)
     candidates = tuning.candidates(config, task)
     with _cases(config, task, cv) as cases:
         experiment = _Experiment(config, cases, cv, candidates)
@@ -89,6 +91,7 @@ class _Experiment:
         self.folds = cv.assign(cases)
         self.tested = [case for case in cases if self.folds[case.subject] is not None]
         self.trials: list[dict[str, Any]] = []
+        self.tried: dict[str, list[Tried]] = {}
         self.scores: list[pd.DataFrame] = []
         self._check()
         self.identity = resume.identity(
@@ -108,13 +111,14 @@ class _Experiment:
             candidate.method.refuse_leak(self.cases if len(self.candidates) > 1 else self.tested)
         trains = [sides(self.cases, self.folds, fold)[0] for fold in numbers(self.folds)]
         fewest = min([*trains, self.cases], key=lambda cases: len(subjects_of(cases)))
-        if self.fits and not fewest and not (self.method.learns and self.method.pool):
+        if self.fits and not fewest and not self.method.pool:
             raise SettingError("One fold tests every subject, so none is left to fit on.")
         if self.method.learns:
             if len(self.candidates) > 1:
                 inner = self.cv.k_fold(fewest, self.config.cv.inner_folds, "cv.inner_folds")
                 fewest, _ = sides(fewest, inner, 0)
-            self.cv.set_aside(fewest, 0)
+            if self.method.descends:
+                self.cv.set_aside(fewest, 0)
 
     def run(self, folder: Path) -> str:
         name = f"{self.config.model_name}{'' if _manifest(self.config) else ' (simulated)'}"
@@ -130,6 +134,7 @@ class _Experiment:
                 rows = [self._run_fold(fold, writer, tracker) for fold in numbers(self.folds)]
                 if self.config.final:
                     self._fit("final", 0, self.cases, folder, folder, tracker)
+                one_shot.write_selection(folder, self.tried)
                 if self.tested:
                     write_table(folder / "fold_metrics.csv", rows)
                     tracker.metrics("test", _metrics(pd.concat(self.scores), writer.task))
@@ -141,10 +146,10 @@ class _Experiment:
     def _outline(self) -> str:
         subjects, folds = len(subjects_of(self.cases)), len(numbers(self.folds))
         parts = [f"{counted(len(self.cases), 'scan')} of {counted(subjects, 'subject')}"]
-        if self.method.learns and self.method.pool:
+        if self.method.pool:
             parts.append(counted(len(self.method.pool), "simulated eye"))
         parts.append(counted(folds, "fold") if folds else "no test")
-        if self.method.learns:
+        if self.method.descends:
             parts.append(f"{self.config.fit.steps} steps from {self.method.start or 'scratch'}")
         return ", ".join(parts[not self.cases :])
 
@@ -178,9 +183,11 @@ class _Experiment:
         """Fit on `cases` and save. A fit that has finished before only reads its checkpoint."""
         method = self._choose(name, cases, run)
         progress = _Progress(name, method.config.fit.steps, tracker)
-        train, validation = self.cv.set_aside(cases, number) if method.learns else (cases, [])
+        train, validation = self.cv.set_aside(cases, number) if method.descends else (cases, [])
         checkpoint = run / resume.WORK / f"{name}.safetensors"
-        model = method.fit(train, validation, number=number, checkpoint=checkpoint, report=progress)
+        model, self.tried[name] = method.fit(
+            train, validation, number=number, checkpoint=checkpoint, report=progress
+        )
         method.save(model, destination, seen=cases if self.fits else [])
         return model
 
@@ -268,7 +275,9 @@ def _cases(config: DictConfig, task: Task, cv: CrossValidation) -> Iterator[list
         if manifest is None:
             log.info("No manifest was given, so the scans and all figures are simulated.")
             check_count(config, "data.stand_in.subjects", 1)
-            eye, subjects = build(config.data.stand_in.eye), config.data.stand_in.subjects
+            node, subjects = config.data.stand_in.eye, config.data.stand_in.subjects
+            cache = Cache(Path(config.data.cache).expanduser())
+            eye = remembered(build(node), recipe_of(node), task, cache)
             manifest = write_simulated_dataset(Path(scratch), eye, subjects, task)
         select, facts = plain(config.select), plain(config.scan)
         if unknown := facts.keys() - set(FACTS):

@@ -9,6 +9,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from sklearn.model_selection import ParameterGrid
 
+from octgraph.config import MODEL_KEYS
 from octgraph.errors import SettingError
 from octgraph.experiment.dataset import Case
 from octgraph.experiment.folds import CrossValidation, numbers, sides
@@ -18,7 +19,7 @@ from octgraph.experiment.scores import coverage, objective
 from octgraph.experiment.task import Task
 from octgraph.experiment.writer import RunWriter
 
-TUNABLE = ("model", "solver", "fit", "optimizer", "schedule", "augment", "data.simulated")
+TUNABLE = (*MODEL_KEYS, "solver", "fit", "optimizer", "schedule", "augment", "data.simulated")
 
 COVERAGE_SLACK = 0.005
 """A candidate may not win by leaving the hard points unpredicted."""
@@ -78,8 +79,8 @@ def try_out(
         folds = cv.k_fold(cases, inner_folds, "cv.inner_folds")
         for fold in numbers(folds):
             train, test = sides(cases, folds, fold)
-            model = method.fit(
-                *cv.set_aside(train, fold),
+            model, _ = method.fit(
+                *(cv.set_aside(train, fold) if method.descends else (train, [])),
                 number=fold + 1,
                 checkpoint=writer.folder / f"{fold}.safetensors",
                 report=lambda *_: None,

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from octgraph.experiment.dataset import Case
 from octgraph.experiment.run import Run
 from octgraph.experiment.scores import scan_values, score_runs
-from octgraph.experiment.task import Labels, LayerTask, mean_of_graders
+from octgraph.experiment.task import Labels, LayerTask
 from octgraph.scan import Scan
 
 
@@ -28,12 +28,13 @@ def draw_worst(run: Run, cases: Sequence[Case], count: int) -> list[Path]:
     paths = []
     for rank, (index, error) in enumerate(zip(errors.index[:count], errors, strict=False), 1):
         case, outcome = cases[index], run.outcomes[index]
-        reference, prediction = mean_of_graders(run.references(outcome)), run.prediction(outcome)
+        reference, prediction = run.task.consensus(run.references(outcome)), run.prediction(outcome)
         if prediction is None:
             prediction = np.full_like(reference, np.nan)
         figure = Figure(figsize=(9, 4.5))
         axes = figure.add_axes((0, 0, 1, 0.88))
-        legend = PAINTERS[run.task.name](axes, case.read_scan(), prediction, reference)
+        paint = PAINTERS.get(run.task.name, _outlines)
+        legend = paint(axes, case.read_scan(), prediction, reference)
         score = "no prediction" if np.isnan(error) else f"{metric} {error:.2f}"
         axes.set_title(f"{case.name}: {score}\n{legend}", fontsize=10, parse_math=False)
         axes.set_axis_off()
@@ -57,5 +58,19 @@ def _worst_bscan(axes: Axes, scan: Scan, heights: Labels, traced: Labels) -> str
     return f"its worst B-scan, {y + 1} of {len(counts)}: tracing in blue, prediction in orange"
 
 
+def _outlines(axes: Axes, scan: Scan, found: Labels, reference: Labels) -> str:
+    aspect = (scan.geometry.spacing_y_um or scan.geometry.spacing_x_um) / scan.geometry.spacing_x_um
+    en_face = np.stack([bscan.float().mean(0).numpy(force=True) for bscan in scan.volume])
+    axes.imshow(en_face, cmap="gray", aspect=aspect)
+    for channels, colour in ((reference, "#00c8ff"), (found, "#ff9d00")):
+        for channel in channels:
+            known = np.isfinite(channel)
+            if known.mean() < 0.1:  # Marks, and not a map.
+                axes.plot(*np.nonzero(known)[::-1], ".", color=colour, markersize=2)
+            elif min(channel.shape) > 1 and np.nanmin(channel) < 0.5 < np.nanmax(channel):
+                axes.contour(channel, [0.5], colors=colour, linewidths=0.8)
+    return "seen from above: reference in blue, prediction in orange"
+
+
 PAINTERS: Mapping[str, Callable[[Axes, Scan, Labels, Labels], str]] = {LayerTask.name: _worst_bscan}
-"""For each task, how to draw a prediction and its reference. It returns a legend."""
+"""How to draw a prediction and its reference, if not as outlines. It returns a legend."""

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from octgraph.errors import InputError, OctgraphError, SettingError
 from octgraph.experiment.dataset import Case
+from octgraph.experiment.groundwork import Groundwork
 from octgraph.experiment.output import REPORT_FILES, write_run_tables
 from octgraph.experiment.run import (
     FINISHED,
@@ -29,9 +29,6 @@ from octgraph.experiment.run import (
 from octgraph.experiment.task import Labels, Task
 from octgraph.io.atomic import write_atomically
 from octgraph.scan import Scan
-
-Model = Callable[[Sequence[Scan]], Sequence[Mapping[str, NDArray[Any]]]]
-"""Gives each scan's channels by name, as a `LayerModel` gives its surfaces."""
 
 VERSIONS = ("octgraph", "torch", "numpy", "scipy")
 
@@ -74,17 +71,24 @@ class RunWriter:
         return bool(stored["fingerprint"] == self._fingerprint(case))
 
     def predict(
-        self, model: Model, case: Case, *, fold: int | str | None = None, scan: Scan | None = None
+        self,
+        model: Callable[..., object],
+        case: Case,
+        *,
+        fold: int | str | None = None,
+        scan: Scan | None = None,
+        groundwork: Groundwork | None = None,
     ) -> Outcome:
         """Run, time and record the model. If it fails, the scan's points go unpredicted.
 
         `scan` is the case's scan, if the caller has already read it.
         """
         scan = scan or case.read_scan()
-        start = time.perf_counter()
         try:
+            prepared, seconds = groundwork(model, scan) if groundwork else ({}, 0.0)
+            start = time.perf_counter() - seconds
             with torch.no_grad():
-                prediction = self.task.stack(model([scan])[0])
+                prediction = self.task.stack(self.task.predict(model, scan, prepared))
         except SettingError:
             raise
         except Exception as error:  # One scan must not cost the run its other scans.
@@ -163,7 +167,8 @@ class RunWriter:
         return text
 
     def _fingerprint(self, case: Case) -> str:
-        method = json.dumps([self.trained, self.config.get("model")], default=str)
+        models = map(self.config.get, dict.fromkeys(["model", self.task.option]))
+        method = json.dumps([self.trained, *models], default=str)
         return hashlib.sha256((case.fingerprint + method).encode()).hexdigest()
 
     def _outcome_file(self, case: Case) -> Path:

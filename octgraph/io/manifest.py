@@ -13,7 +13,7 @@ from typing import NamedTuple
 from octgraph.errors import InputError
 from octgraph.io.facts import FACTS, Facts, parse_fact
 
-LABELS = ("surfaces", "disc", "disc_margin", "vessels")
+LABELS = ("surfaces", "disc", "disc_margin", "landmarks", "vessels")
 COLUMNS = ("scan", "subject", *FACTS, *LABELS, "grader")
 MAX_BYTES = 64 * 2**20
 _SEPARATORS = ",;\t|"
@@ -152,7 +152,7 @@ def _split(text: str, path: Path, key: str) -> tuple[list[list[str]], int]:
             top = zip(range(_MAX_TITLE_ROWS), records(text[:100_000], separator), strict=False)
             for index, record in top:
                 names = [column_name(heading) for heading in record]
-                if key in names:
+                if key in map(str.casefold, names):
                     headers.append((sum(map(bool, names)), index, separator))
         if not headers:
             raise InputError(f"{path} has no header with a column named {key}.")

@@ -1,0 +1,63 @@
+"""The learned baseline for the disc: a network on the thesis's ten maps."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from octgraph.disc.classify import smooth_by_hulls
+from octgraph.disc.features import FEATURE_SETS, Window
+from octgraph.errors import SettingError
+from octgraph.models.cup import WindowModel
+from octgraph.models.saved import load_weights
+from octgraph.optic_disc import Disc
+
+_UNITS = {"depth_um": 300.0, "x_um": 1000.0, "y_um": 1000.0}
+_MULTIPLE = 16
+
+
+class DiscUNet(WindowModel):
+    """Any `network` that scores the disc and the cup, `[b, 10, h, w] -> [b, 2, h, w]`."""
+
+    example_settings = FEATURE_SETS["thesis"]
+    fitted: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        hull: bool = True,
+        weights: str | None = None,
+        solver: str = "pseudoflow",
+    ) -> None:
+        super().__init__(solver)
+        self.network, self.hull = network, hull
+        self.register_buffer("fitted", torch.tensor(False))
+        if weights:
+            load_weights(self, weights)
+
+    def outline_window(self, window: Window) -> Disc:
+        if not self.fitted:
+            raise SettingError("This network has no weights. Train it, or give disc.weights=.")
+        height, width = window.maps.shape[1:]
+        images = functional.pad(
+            self._images(window), (0, -width % _MULTIPLE, 0, -height % _MULTIPLE)
+        )
+        shares = self.network(images)[0, :, :height, :width].sigmoid()
+        return window.place(smooth_by_hulls(shares > 0.5) if self.hull else shares)
+
+    def examples(self, window: Window, labels: Tensor) -> tuple[Tensor, Tensor]:
+        return self._images(window), window.cut(labels)[None]
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Binary cross-entropy of the disc and of the cup, but for the padding."""
+        self.fitted.fill_(True)
+        known = labels.isfinite()
+        scores = self.network(images).float()
+        return functional.binary_cross_entropy_with_logits(scores[known], labels[known])
+
+    def _images(self, window: Window) -> Tensor:
+        """Maps of about unit size. Offsets lose their sign, so that an example may be mirrored."""
+        names = self.example_settings
+        maps = dict(zip(names, window.features(names), strict=True))
+        maps |= {name: maps[name].abs() for name in ("x_um", "y_um")}
+        return torch.stack([value / _UNITS.get(name, 1) for name, value in maps.items()])[None]

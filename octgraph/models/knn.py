@@ -1,0 +1,182 @@
+"""The k-NN classifiers of Lee's thesis and of Abràmoff's paper."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+import torch
+from torch import Tensor, nn
+
+from octgraph.disc.classify import Context, classify, smooth_by_hulls
+from octgraph.disc.features import FEATURE_SETS, FEATURES, Window
+from octgraph.disc.selection import Labelled, Rehearsal, draw_points, scales, select_forward
+from octgraph.errors import SettingError
+from octgraph.models.cup import WindowModel
+from octgraph.models.fitting import Sample, Tried
+from octgraph.models.saved import load_weights
+from octgraph.optic_disc import Disc
+
+_NAMES: Mapping[Context, str] = {"none": "k-NN", "pooled": "9-k-NN", "voted": "vote of nine k-NN"}
+_SCORE = "Dice of the cup + Dice of the rim"
+
+
+@dataclass(frozen=True)
+class _FitSettings:
+    features: tuple[str, ...]
+    ks: tuple[int, ...]
+    context: Context
+    select_features: bool
+    points: int | None
+    patches: int | None
+
+
+class NeighbourModel(WindowModel):
+    """Labels each A-scan as most of its `k` nearest among the `points` that it was fitted on.
+
+    Given several `k`, or `select_features`, a fit first chooses them: it learns from half of its
+    subjects and tries each choice on `patches` patches of the others. None means all there are.
+    """
+
+    known: Tensor
+    labels: Tensor
+    columns: Tensor
+    mean: Tensor
+    deviation: Tensor
+    chosen_k: Tensor
+
+    def __init__(
+        self,
+        *,
+        features: str | Sequence[str] = "thesis",
+        k: int | Sequence[int] = 31,
+        context: Context = "pooled",
+        hull: bool = True,
+        select_features: bool = False,
+        points: int | None = 20_000,
+        patches: int | None = 3000,
+        weights: str | None = None,
+        solver: str = "pseudoflow",
+    ) -> None:
+        super().__init__(solver)
+        names = FEATURE_SETS.get(features, [features]) if isinstance(features, str) else features
+        ks = tuple(k) if isinstance(k, Sequence) else (k,)
+        self.hull = hull
+        self.fit_settings = _FitSettings(
+            tuple(names), ks, context, select_features, points, patches
+        )
+        _check(self.fit_settings)
+        for name in ("known", "labels", "columns", "mean", "deviation", "chosen_k"):
+            self.register_buffer(name, torch.empty(0))
+        self.register_load_state_dict_pre_hook(_take_shapes)
+        if weights:
+            load_weights(self, weights)
+
+    @property
+    def k(self) -> int:
+        ks = self.fit_settings.ks
+        return ks[0] if len(ks) == 1 else int(self.chosen_k)
+
+    def outline_window(self, window: Window) -> Disc:
+        if not len(self.known):
+            raise SettingError("This classifier is not fitted. Train it, or give disc.weights=.")
+        _check_enough(self.k, self.known)
+        maps = window.maps[self.columns].movedim(0, -1)
+        maps = ((maps - self.mean) / self.deviation).movedim(-1, 0)
+        labels = classify(
+            self.known, self.labels, maps, k=self.k, context=self.fit_settings.context
+        )
+        masks = torch.stack([labels > 0, labels > 1])
+        return window.place(smooth_by_hulls(masks) if self.hull else masks)
+
+    def fit(self, samples: Sequence[Sample], seed: int) -> list[Tried]:
+        """Choose what is left to choose, and keep a draw of the labelled A-scans."""
+        settings, generator = self.fit_settings, torch.Generator().manual_seed(seed)
+        offered = torch.tensor([FEATURES.index(name) for name in settings.features])
+        scans = [(images[0, offered], (masks[0] > 0.5).sum(0)) for images, masks, _ in samples]
+        k, columns, tried = settings.ks[0], list(range(len(offered))), list[Tried]()
+        if len(settings.ks) > 1 or settings.select_features:
+            rehearsal = self._rehearsal(scans, [sample.subject for sample in samples], generator)
+            if len(settings.ks) > 1:
+                k, tried = self._choose_k(rehearsal, columns)
+            if settings.select_features:
+                columns, added = self._choose_features(rehearsal, k)
+                tried += added
+        points, labels = draw_points(scans, settings.points, generator)
+        _check_enough(k, points)
+        self.columns, self.chosen_k = offered[columns], torch.tensor(k)
+        self.mean, self.deviation = scales(points[:, columns])
+        self.known = ((points[:, columns] - self.mean) / self.deviation).half()
+        self.labels = labels.to(torch.uint8)
+        return tried
+
+    def _rehearsal(
+        self, scans: Sequence[Labelled], subjects: Sequence[str], generator: torch.Generator
+    ) -> Rehearsal:
+        people = sorted(set(subjects))
+        if len(people) < 2:
+            raise SettingError(
+                "Choosing k or the features takes two training subjects or more. "
+                "Give disc.k=31 disc.select_features=false."
+            )
+        held = {people[i] for i in torch.randperm(len(people), generator=generator)[1::2].tolist()}
+        known, held_back = (
+            [
+                scan
+                for scan, subject in zip(scans, subjects, strict=True)
+                if (subject in held) == side
+            ]
+            for side in (False, True)
+        )
+        settings = self.fit_settings
+        rehearsal = Rehearsal.draw(
+            known, held_back, points=settings.points, tried=settings.patches, generator=generator
+        )
+        _check_enough(max(settings.ks), rehearsal.points)
+        return rehearsal
+
+    def _choose_k(self, rehearsal: Rehearsal, columns: Sequence[int]) -> tuple[int, list[Tried]]:
+        ks, own = self.fit_settings.ks, self.fit_settings.context
+        contexts: list[Context] = ["none"] if own == "none" else ["none", own]
+        curves = rehearsal.dice(columns, ks, contexts)
+        best = ks[curves[-1].index(max(curves[-1]))]
+        return best, [
+            Tried("k", k, _NAMES[context], _SCORE, score, (context, k) == (own, best))
+            for context, curve in zip(contexts, curves, strict=True)
+            for k, score in zip(ks, curve, strict=True)
+        ]
+
+    def _choose_features(self, rehearsal: Rehearsal, k: int) -> tuple[list[int], list[Tried]]:
+        names, context = self.fit_settings.features, self.fit_settings.context
+        added = dict(select_forward(len(names), lambda c: rehearsal.dice(c, [k], [context])[0][0]))
+        return list(added), [
+            Tried("feature", names[column], _NAMES[context], _SCORE, score, True)
+            for column, score in added.items()
+        ]
+
+
+def _check(settings: _FitSettings) -> None:
+    if not settings.features or not set(settings.features) <= set(FEATURES):
+        raise SettingError(
+            f"disc.features must be {', '.join(FEATURE_SETS)} or a list out of "
+            f"{', '.join(FEATURES)}, not {list(settings.features)}."
+        )
+    if settings.context not in get_args(Context):
+        choices = ", ".join(get_args(Context))
+        raise SettingError(f"disc.context must be one of {choices}, not {settings.context}.")
+    limits = {"points": settings.points, "patches": settings.patches}
+    counts = [("k", k) for k in settings.ks or [0]]
+    for name, count in [*counts, *(pair for pair in limits.items() if pair[1] is not None)]:
+        if type(count) is not int or count < 1:
+            raise SettingError(f"disc.{name} must be a whole number, 1 or more, not {count}.")
+
+
+def _check_enough(k: int, points: Tensor) -> None:
+    if k > len(points):
+        raise SettingError(f"disc.k={k} is more than the {len(points)} A-scans that are known.")
+
+
+def _take_shapes(model: nn.Module, state: Mapping[str, Tensor], prefix: str, *_: object) -> None:
+    """The fit decided how many points and features there are."""
+    for name, buffer in list(model.named_buffers()):
+        if prefix + name in state:
+            setattr(model, name, torch.empty_like(state[prefix + name], device=buffer.device))
