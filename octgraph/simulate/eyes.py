@@ -46,6 +46,21 @@ def simulate_eye(
     """
     scanner = choose("scanner", scanner, SCANNERS)
     geometry = scanner.geometry(eye, region)
+    tissue, image_rng = pose_eye(seed, scanner, disease, eye, region)
+    volume, heights = photograph(tissue, scanner, image_rng)
+    return Scan(torch.from_numpy(volume), geometry), Surfaces(torch.from_numpy(heights))
+
+
+def pose_eye(
+    seed: int,
+    scanner: Scanner,
+    disease: str | Collection[str],
+    eye: Eye,
+    region: Region,
+    *,
+    vessels: Disease = add_vessels,
+) -> tuple[Tissue, Generator]:
+    """An eye as it lies before the scanner, and the random stream for its picture."""
     pose_rng, eye_rng, image_rng = np.random.default_rng(seed).spawn(3)
     bscans, depth, width = scanner.shape
     fovea_y, fovea_x = true_fovea(seed, scanner=scanner, eye=eye, region=region)
@@ -58,11 +73,10 @@ def simulate_eye(
     tilt_y, tilt_x = pose_rng.uniform(-0.03, 0.03, 2)
     bowl = pose_rng.uniform(0.4e-5, 1.3e-5) * (x**2 + y**2)
     diseases = [disease] if isinstance(disease, str) else disease
-    tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl, diseases)
+    tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl, diseases, vessels=vessels)
     tissue.bm_depth_um += 0.5 * depth * scanner.spacing_z_um + 200
     tissue.bm_depth_um += scanner.motion_um * drift(pose_rng, bscans)
-    volume, heights = photograph(tissue, scanner, image_rng)
-    return Scan(torch.from_numpy(volume), geometry), Surfaces(torch.from_numpy(heights))
+    return tissue, image_rng
 
 
 def true_fovea(
@@ -92,6 +106,7 @@ def grow_eye(
     diseases: Collection[str],
     *,
     vary: Disease | None = None,
+    vessels: Disease = add_vessels,
     nerve_head: Disease = add_nerve_head,
 ) -> Tissue:
     """Each step has its own random stream, so that adding a disease changes nothing else."""
@@ -100,7 +115,7 @@ def grow_eye(
     tissue = healthy_tissue(fundus, anatomy_rng, shape_um)
     if vary:
         vary(tissue, anatomy_rng)
-    add_vessels(tissue, vessel_rng)
+    vessels(tissue, vessel_rng)
     for disease, disease_rng in zip(DISEASES.values(), disease_rngs, strict=True):
         if disease in chosen:
             disease(tissue, disease_rng)

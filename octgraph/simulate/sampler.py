@@ -58,7 +58,7 @@ def sample_bscans(seed: int, *, bscans: int = 4, disc_share: float = 0.12) -> tu
     diseases = random_diseases(rng) if region == "macula" else _draw(rng, _ANYONE)
     tissue = grow_eye(fundus, rng, _random_pose(rng, fundus, region), diseases, vary=_exaggerate)
     _frame(tissue, rng, scanner)
-    _obscure(tissue, rng)
+    obscure(tissue, rng)
     volume, heights = photograph(tissue, scanner, rng)
     if rng.random() < 0.25:
         _add_borders(volume, heights, rng)
@@ -83,11 +83,11 @@ def random_scanner(rng: Generator, bscans: int) -> Scanner:
         spacing_y_um=1000,
         spacing_z_um=spacing_z_um,
         spacing_x_um=spacing_x_um,
-        optics=_random_optics(rng, averaged=rng.random() < (0.75 if spacing_x_um < 15 else 0.35)),
+        optics=random_optics(rng, averaged=rng.random() < (0.75 if spacing_x_um < 15 else 0.35)),
     )
 
 
-def _random_optics(rng: Generator, *, averaged: bool) -> Optics:
+def random_optics(rng: Generator, *, averaged: bool) -> Optics:
     blur_z_um = rng.uniform(2.2, 5.6)
     optics = Optics(
         blur_z_um=blur_z_um,
@@ -174,10 +174,10 @@ def _frame(tissue: Tissue, rng: Generator, scanner: Scanner) -> None:
     tissue.bm_depth_um += shift[:, None]
 
 
-def _obscure(tissue: Tissue, rng: Generator) -> None:
-    """Cataract, the edge of the pupil and floaters dim whole A-scans."""
+def obscure(tissue: Tissue, rng: Generator, flicker: float = 0.07) -> None:
+    """Cataract, the edge of the pupil and floaters dim whole A-scans, and B-scans `flicker`."""
     fundus = tissue.fundus
-    loss = rng.normal(0.03, 0.07, (len(fundus.y_um), 1)) + 0.05 * fundus.noise(rng, 900)
+    loss = rng.normal(0.03, flicker, (len(fundus.y_um), 1)) + 0.05 * fundus.noise(rng, 900)
     if rng.random() < 0.25:
         along = rng.choice([-1, 1]) * np.linspace(-1, 1, len(fundus.x_um))
         loss += rng.uniform(0.2, 0.9) * ramp(along, rng.uniform(-0.3, 0.7), 1.2)

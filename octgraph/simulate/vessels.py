@@ -18,13 +18,7 @@ def add_vessels(tissue: Tissue, rng: Generator) -> None:
     points, radii = _grow_tree(rng, tissue.disc)
     chord, radius = _cross(points @ fundus.axes, radii, fundus.y_um, fundus.x_um)
     across = chord / np.maximum(2 * radius, 1e-6)
-
-    # A vessel lifts the surface a little, draws the nerve fibres round it and dents what is below.
-    swell = radius * across**2
-    fibres = swell * rng.uniform(0.1, 0.5) * ramp(tissue.thickness_um["rnfl"], 90, 30)
-    tissue.thickness_um["rnfl"] += fibres
-    tissue.thickness_um["gcl"] += 0.2 * swell
-    tissue.drape(fibres + 0.2 * swell, "ipl_inner", "onl", rng.uniform(0.4, 0.9))
+    make_room(tissue, rng, radius * across**2)
 
     # Small vessels run in the ganglion cells, large ones among the fibres. These have a dark lumen.
     fibres_um = np.minimum(tissue.thickness_um["rnfl"], 110)
@@ -43,7 +37,19 @@ def add_vessels(tissue: Tissue, rng: Generator) -> None:
         body,
         replace(body, height_um=lumen, grey=rng.uniform(0.65, 1) * body.grey, loss=0.0),
     ]
-    # Blood scatters forward, so the shadow deepens gradually behind the vessel.
+    cast_shadow(tissue, shadow)
+
+
+def make_room(tissue: Tissue, rng: Generator, swell: Map) -> None:
+    """A vessel lifts the surface a little, draws the fibres round it and dents what is below."""
+    fibres = swell * rng.uniform(0.1, 0.5) * ramp(tissue.thickness_um["rnfl"], 90, 30)
+    tissue.thickness_um["rnfl"] += fibres
+    tissue.thickness_um["gcl"] += 0.2 * swell
+    tissue.drape(fibres + 0.2 * swell, "ipl_inner", "onl", rng.uniform(0.4, 0.9))
+
+
+def cast_shadow(tissue: Tissue, shadow: Map) -> None:
+    """Blood scatters forward, so the shadow deepens gradually behind the vessel."""
     for name, share in (("ipl", 0.15), ("inl", 0.15), ("opl", 0.2), ("onl", 0.3)):
         tissue.loss[name] += share * shadow
 
