@@ -12,12 +12,24 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from octgraph.analysis import Analyser, analyse
     from octgraph.errors import OctgraphError
-    from octgraph.io.reading import read
+    from octgraph.io.exports import export
+    from octgraph.io.reading import read, read_all
     from octgraph.result import Result
     from octgraph.scan import Geometry, Scan
     from octgraph.surfaces import Surfaces
 
-__all__ = ["Analyser", "Geometry", "OctgraphError", "Result", "Scan", "Surfaces", "analyse", "read"]
+__all__ = [
+    "Analyser",
+    "Geometry",
+    "OctgraphError",
+    "Result",
+    "Scan",
+    "Surfaces",
+    "analyse",
+    "export",
+    "read",
+    "read_all",
+]
 
 _HOMES = {
     "Analyser": "analysis",
@@ -27,7 +39,9 @@ _HOMES = {
     "Scan": "scan",
     "Surfaces": "surfaces",
     "analyse": "analysis",
+    "export": "io.exports",
     "read": "io.reading",
+    "read_all": "io.reading",
 }
 
 

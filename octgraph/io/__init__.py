@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from octgraph.io.reading import read, read_entry
+    from octgraph.io.reading import read, read_all, read_entry
 
-__all__ = ["read", "read_entry"]
+__all__ = ["read", "read_all", "read_entry"]
 
 
 def __getattr__(name: str) -> object:

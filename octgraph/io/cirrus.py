@@ -44,6 +44,12 @@ def cirrus_facts(path: Path) -> dict[str, Facts]:
     }
 
 
+def cirrus_person(path: Path) -> str:
+    """The patient's id, which the scanner puts before the protocol."""
+    protocol = _PROTOCOL.match(path.name)
+    return path.name[: protocol.start(1)].rstrip("_ ") if protocol else ""
+
+
 def is_sibling(path: Path) -> bool:
     """Whether this is one of the other files that Cirrus exports beside a cube, such as `hidef`."""
     return bool(_SIBLING.match(path.name))

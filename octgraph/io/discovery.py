@@ -1,17 +1,20 @@
 """From a command's paths to the scans they stand for."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from octgraph.errors import InputError
 from octgraph.io.cirrus import is_sibling
-from octgraph.io.manifest import Entry, read_manifest
+from octgraph.io.formats import exports_among, list_scans, reader_of
+from octgraph.io.manifest import Entry, read_manifest, split_series
 from octgraph.io.series import listing, sort_images
+from octgraph.io.signatures import is_dicom, is_heyex
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")
-# Scans in a format that we cannot read get a failed row, so that none goes missing unnoticed.
-_SCAN_SUFFIXES = (".img", ".npy", ".vol", ".e2e", ".fda", ".fds", ".dcm", ".nii")
+_MAY_HOLD_SEVERAL = ("vol", "heyex", "e2e", "dicom", "matlab")
 
 
 def find_scans(inputs: Sequence[str], *, skip: Collection[Path] = ()) -> list[Entry]:
@@ -20,22 +23,58 @@ def find_scans(inputs: Sequence[str], *, skip: Collection[Path] = ()) -> list[En
     A path that does not exist is an entry like any other, unless none of them does.
     """
     paths = [Path(os.path.expanduser(text)) for text in inputs]  # noqa: PTH111 (never raises)
-    if not any(map(os.path.exists, paths)):
+    if not any(map(os.path.exists, (split_series(path)[0] for path in paths))):
         raise InputError(f"{paths[0]} does not exist.")
     entries: dict[object, Entry] = {}
     for path in paths:
-        for entry in _entries(path, {os.path.realpath(folder) for folder in skip}):
-            key = os.path.realpath(entry.path) if entry.name else (path, entry.rows)
+        for entry in each_scan(_entries(path, {os.path.realpath(folder) for folder in skip})):
+            key = _identity(entry) if entry.name else (path, entry.rows)
             if key not in entries or (entry.rows and not entries[key].rows):
                 entries[key] = entry
     return list(entries.values())
+
+
+def each_scan(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """The entries, with one that names a file of several scans replaced by one for each scan."""
+    for entry in entries:
+        count = 1 if entry.series or entry.faults else _count(entry.path)
+        if count == 1:
+            yield entry
+        for series in range(1, count + 1) if count > 1 else ():
+            own = {entry.path: Path(f"{entry.path}#{series}")}  # The scanner as a grader.
+            labels = {
+                column: {grader: own.get(path, path) for grader, path in graders.items()}
+                for column, graders in entry.labels.items()
+            }
+            yield replace(entry, name=f"{entry.name}#{series}", series=series, labels=labels)
+
+
+def _count(path: Path) -> int:
+    try:
+        may_hold_several = reader_of(path) in _MAY_HOLD_SEVERAL or (
+            path.is_dir() and exports_among(listing(path))
+        )
+        return len(list_scans(path)) if may_hold_several else 1
+    except (InputError, OSError):
+        return 1  # Reading it fails again, and that becomes its row.
+
+
+def _identity(entry: Entry) -> object:
+    """All the files of a DICOM series stand for the same scan."""
+    with suppress(InputError, OSError):
+        if is_dicom(entry.path):
+            from octgraph.io.dicom_files import brief
+
+            if group := brief(entry.path).group:
+                return os.path.realpath(entry.path.parent), group, entry.series
+    return entry.address
 
 
 def _entries(path: Path, skip: set[str]) -> list[Entry]:
     if os.path.isdir(path):  # noqa: PTH112 (never raises)
         if found := list(_search(path, skip)):
             return found
-        raise InputError(f"{path} holds no scans: no .img, .npy, TIFF, B-scan images or manifest.")
+        raise InputError(f"{path} holds no scans in a format that octgraph reads, and no manifest.")
     if path.suffix.lower() in MANIFEST_SUFFIXES:
         return read_manifest(path, strict=False)
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
@@ -57,16 +96,25 @@ def _search(folder: Path, seen: set[str]) -> Iterator[Entry]:
     if (folder / "result.json").exists() and (folder / "surfaces.npz").exists():
         return
     images = sort_images(content)
-    if images.series:
-        yield _entry(folder)
-    scans = {*images.stacks, *(() if images.series else images.singles)}
+    scans = {*images.stacks, *exports_among(content)}
+    if not any(map(is_heyex, content)):  # The pictures beside an export are its B-scans.
+        if images.series:
+            yield _entry(folder)
+        scans.update(() if images.series else images.singles)
     for path in content:
         if path.is_dir():
             if os.path.realpath(path) not in seen:
                 yield from _search(path, seen)
-        elif path in scans or (path.suffix.lower() in _SCAN_SUFFIXES and not is_sibling(path)):
+        elif path in scans or _is_whole_scan(path):
             yield _entry(path)
 
 
+def _is_whole_scan(path: Path) -> bool:
+    if path.suffix.lower() in (".img", ".npy"):
+        return not is_sibling(path)
+    return reader_of(path) not in (None, "heyex", "dicom")
+
+
 def _entry(path: Path) -> Entry:
-    return Entry(name=str(path), path=path)
+    file, series = split_series(path)
+    return Entry(name=str(path), path=file, series=series)

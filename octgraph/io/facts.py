@@ -21,6 +21,8 @@ CHOICES = {
     "pattern": ("raster", "lines", "circle", "radial"),
 }
 FACTS = (*CHOICES, *SPACING_RANGES_UM)
+ESTIMATE = "estimate from the scan's angle"
+"""A source that any other overrules without being a contradiction."""
 
 _SYNONYMS = {
     "od": "OD",
@@ -72,7 +74,11 @@ def settle(told: Mapping[str, Facts]) -> tuple[dict[str, Any], dict[str, str]]:
     sources: dict[str, str] = {}
     for source, given in told.items():
         for name, value in given.items():
-            overruled = name in facts and not _agree(facts[name], value)
+            # A drafted manifest repeats what the file says, to six digits.
+            if source == "manifest" and name in facts and _agree(facts[name], value, within=1e-5):
+                continue
+            is_firm = name in facts and sources[name] != ESTIMATE
+            overruled = is_firm and not _agree(facts[name], value)
             suffix = f"{_OVERRULED}{facts[name]} from the {sources[name]}" if overruled else ""
             facts[name], sources[name] = value, source + suffix
     return facts, sources
@@ -85,10 +91,24 @@ def contradictions(sources: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _agree(one: str | float, other: str | float) -> bool:
+def estimates(sources: Mapping[str, str]) -> list[str]:
+    """A sentence on the facts that are only estimated, if there are any."""
+    names = [name for name, source in sources.items() if source == ESTIMATE]
+    return [f"{' and '.join(names)}: an {ESTIMATE}, for an eye of average length."] if names else []
+
+
+def is_plausible(name: str, value: str | float) -> bool:
+    """Whether a scanner could have this fact."""
+    if isinstance(value, str):
+        return value in CHOICES[name]
+    least, most = SPACING_RANGES_UM[name]
+    return least <= value <= most
+
+
+def _agree(one: str | float, other: str | float, within: float = 0.01) -> bool:
     if isinstance(one, str) or isinstance(other, str):
         return one == other
-    return abs(one - other) < 0.01 * one  # Spacings are typed rounded.
+    return abs(one - other) < within * one  # Spacings are typed rounded.
 
 
 def _parse_spacing(name: str, text: str) -> float:

@@ -6,35 +6,102 @@ from importlib import import_module
 from pathlib import Path
 
 from octgraph.errors import InputError
-from octgraph.io.cirrus import cirrus_facts, read_cirrus
+from octgraph.io.cirrus import cirrus_facts, cirrus_person, read_cirrus
 from octgraph.io.images import IMAGE_SUFFIXES, read_array, read_image
 from octgraph.io.pixels import Pixels
+from octgraph.io.series import bscan_files, listing, read_series, sort_images
+from octgraph.io.signatures import is_dicom, is_heyex
 from octgraph.io.stored import Content, Stored
 
-_MODULES = {".vol": "vol", ".xml": "heyex"}
+READERS = {
+    ".vol": "vol",
+    ".xml": "heyex",
+    ".e2e": "e2e",
+    ".fda": "topcon",
+    ".fds": "topcon",
+    ".dcm": "dicom",
+    **dict.fromkeys((".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"), "volumes"),
+    ".mat": "matlab",
+}
+"""The module with the function `list_scans` for each suffix."""
+
 _PLAIN = {".img": read_cirrus, ".npy": read_array, **dict.fromkeys(IMAGE_SUFFIXES, read_image)}
-SUFFIXES = (*_MODULES, *_PLAIN)
 
 
-def list_scans(path: Path) -> list[Stored]:
-    """The scans in a file, in the file's order."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(
-            f"{path} is not in a format that octgraph reads: "
-            f"{', '.join(SUFFIXES)}, or a folder of B-scan images."
-        )
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty.")
-    if suffix in _PLAIN:
-        facts = cirrus_facts(path) if suffix == ".img" else {}
-        return [Stored(load=partial(_plain, _PLAIN[suffix], path), files=[path], facts=facts)]
-    scans: list[Stored] = import_module(f"octgraph.io.{_MODULES[suffix]}").list_scans(path)
+def reader_of(path: Path) -> str | None:
+    """The module in `READERS` that reads a file, if any does."""
+    named = (module for suffix, module in READERS.items() if path.name.lower().endswith(suffix))
+    return next(named, None) or ("dicom" if is_dicom(path) else None)
+
+
+def list_scans(path: Path, *, evenly_spaced: bool = False) -> list[Stored]:
+    """The scans in a file, or in a folder that holds one export or one series of images.
+
+    `evenly_spaced` refuses a gap in the numbers of those images.
+    """
+    try:
+        scans = _in_folder(path, evenly_spaced) if path.is_dir() else _in_file(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if not scans:
         raise InputError(f"{path} holds no B-scans.")
     return scans
+
+
+def choose_scan(scans: list[Stored], path: Path, series: int | None) -> Stored:
+    """The scan numbered `series`, from 1, or the only one."""
+    if series is None and len(scans) == 1:
+        return scans[0]
+    if series is not None and 1 <= series <= len(scans):
+        return scans[series - 1]
+    raise InputError(
+        f"{path} holds {len(scans)} scan{'s' * (len(scans) > 1)}. Name one from {path.name}#1 "
+        f"to #{len(scans)}, or read them all with octgraph.read_all."
+    )
+
+
+def files_of(path: Path, series: int | None = None) -> list[Path]:
+    """Every file that a scan is made of, without reading its pixels. Never raises."""
+    try:
+        return list(choose_scan(list_scans(path), path, series).files)
+    except InputError:
+        return [path]
+
+
+def exports_among(files: list[Path]) -> list[Path]:
+    """Heidelberg's XML exports, and the first file of each DICOM scan."""
+    exports = [file for file in files if is_heyex(file)]
+    if dicoms := [file for file in files if is_dicom(file)]:
+        exports += import_module("octgraph.io.dicom_files").first_files(dicoms)
+    return exports
+
+
+def _in_folder(folder: Path, evenly_spaced: bool) -> list[Stored]:
+    content = listing(folder)
+    exports = exports_among(content)
+    if exports and (any(map(is_heyex, exports)) or not sort_images(content).series):
+        return [scan for export in exports for scan in _in_file(export)]
+    files = bscan_files(folder, evenly_spaced=evenly_spaced)
+    return [Stored(load=lambda: Content(read_series(files)), files=files)]
+
+
+def _in_file(path: Path) -> list[Stored]:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    module, suffix = reader_of(path), path.suffix.lower()
+    if not module and suffix not in _PLAIN:
+        raise InputError(
+            f"{path} is not in a format that octgraph reads: "
+            f"{', '.join([*READERS, *_PLAIN])}, or a folder of B-scan images."
+        )
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty.")
+    if module:
+        return list(import_module(f"octgraph.io.{module}").list_scans(path))
+    stored = partial(Stored, load=partial(_plain, _PLAIN[suffix], path), files=[path])
+    if suffix == ".img":
+        return [stored(facts=cirrus_facts(path), device="Zeiss Cirrus", person=cirrus_person(path))]
+    return [stored()]
 
 
 def _plain(reader: Callable[[Path], Pixels], path: Path) -> Content:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from octgraph.io.facts import Facts
-from octgraph.io.layout import Layout
+from octgraph.io.layout import Layout, lay_out
 from octgraph.io.pixels import Pixels
 
 DEVICE = "Heidelberg Spectralis"
@@ -42,6 +42,18 @@ def traced(contours: Mapping[str, Pixels], depth: int) -> dict[str, Pixels]:
         for name, heights in contours.items()
         if valid[name].any()
     }
+
+
+def layouts(
+    starts: Pixels, ends: Pixels, ascans: int, circles: Pixels, eye: object
+) -> list[Layout]:
+    """The scans that B-scans form. A circle is stored as its start and its centre."""
+    middles, reach = (starts + ends) / 2, 0.02 * np.linalg.norm(ends[0] - starts[0])
+    if len(starts) > 2 and np.linalg.norm(middles[1] - middles[0]) < reach:
+        # The circles that follow a star are not marked as such, but they end where it crosses.
+        circles = circles | (np.linalg.norm(ends - middles[0], axis=1) < reach)
+    upward_first = np.where(starts[:, 1] < ends[:, 1], 1, -1)
+    return lay_out(starts, ends, ascans, circles * upward_first, eye)
 
 
 def protocol(layout: Layout) -> Facts:

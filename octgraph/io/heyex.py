@@ -12,7 +12,7 @@ import numpy as np
 from octgraph.errors import InputError
 from octgraph.io import heidelberg
 from octgraph.io.images import read_image
-from octgraph.io.layout import Layout, circles_of_a_star, lay_out
+from octgraph.io.layout import Layout
 from octgraph.io.markup import number, parse_xml
 from octgraph.io.pixels import Pixels, check_size
 from octgraph.io.series import read_series
@@ -64,7 +64,7 @@ def _series(path: Path, series: Element, beside: dict[str, Path], person: str) -
     ends = np.array(
         [_point(b, "Center" if ring else "End") for b, ring in zip(bscans, circles, strict=True)]
     )
-    circles |= circles_of_a_star(starts, ends) | (series.findtext("Type") == "Circle")
+    circles |= series.findtext("Type") == "Circle"
     depth, ascans = (int(number(bscans[0], _CONTEXT + side)) for side in ("Height", "Width"))
     check_size((len(bscans), depth, ascans), path)
     spacing_z = _exact(1000 * number(bscans[0], _CONTEXT + "ScaleY"), [heidelberg.SPACING_Z_UM])
@@ -72,7 +72,7 @@ def _series(path: Path, series: Element, beside: dict[str, Path], person: str) -
     told = {"spacing_z_um": spacing_z, **({"eye": eye} if eye else {})}
     slo = next(((image, file(image)) for image in images("LOCALIZER")), None)
     slo = slo if slo and slo[1].is_file() else None
-    for layout in lay_out(starts, ends, ascans, circles):
+    for layout in heidelberg.layouts(starts, ends, ascans, circles, eye):
         own = [bscans[index] for index in layout.order]
         files = [file(image) for image in own]
         yield Stored(
@@ -100,8 +100,9 @@ def _load(
     layout: Layout,
     slo: tuple[Element, Path] | None,
 ) -> Content:
-    if missing := [file.name for file in files if not file.is_file()]:
-        raise InputError(f"{path} lacks {len(missing)} of its images, such as {missing[0]}.")
+    # The missing files go unnamed, because exports may name them after the patient.
+    if missing := sum(not file.is_file() for file in files):
+        raise InputError(f"{path} lacks {missing} of the {len(files)} images that it lists.")
     with decoding(path, _KIND):
         pixels = read_series(files)
         stated = [int(number(bscans[0], _CONTEXT + side)) for side in ("Height", "Width")]

@@ -12,6 +12,7 @@ from PIL import Image
 
 from octgraph.errors import InputError
 from octgraph.io.pixels import Pixels, as_bscans, check_size
+from octgraph.io.stored import decoding
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm")
@@ -21,13 +22,13 @@ IMAGE_SUFFIXES = TIFF_SUFFIXES + PICTURE_SUFFIXES
 def read_image(path: Path) -> Pixels:
     """The B-scans `[y, z, x]` of a TIFF file or a picture."""
     reader = _read_tiff if path.suffix.lower() in TIFF_SUFFIXES else _read_picture
-    with _decoding(path, "an image"):
+    with decoding(path, "an image"):
         return as_bscans(reader(path), path)
 
 
 def read_array(path: Path) -> Pixels:
     """The B-scans `[y, z, x]` of a `.npy` file. Pickled objects are refused."""
-    with _decoding(path, "an array of numbers"):
+    with decoding(path, "an array of numbers"):
         array = np.lib.format.open_memmap(path, mode="r")
         check_size(array.shape, path)
         return as_bscans(np.array(array), path)
@@ -38,20 +39,10 @@ def is_stack(path: Path) -> bool:
     if path.suffix.lower() not in TIFF_SUFFIXES:
         return False
     try:
-        with _decoding(path, "an image"), _open_tiff(path) as tiff:
+        with decoding(path, "an image"), _open_tiff(path) as tiff:
             return sum(part.size for part in _parts(tiff)) > tiff.pages.first.size
     except InputError:
         return False
-
-
-@contextmanager
-def _decoding(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # Decoders raise every kind of error on a damaged file.
-        raise InputError(f"{path} cannot be read as {kind}: {error}") from error
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """From where a scanner says that its B-scans lie, to scans in our axes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from octgraph.io.stored import Content, Picture
 
 # How far the ends of B-scans may stray from their pattern, as a share of their length.
 _SLACK = 0.02
+# Scanners tilt a pattern along the line from fovea to disc, and measure in its axes.
+_MOST_TILT = np.radians(20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,42 +23,42 @@ class Layout:
     """Which of the file's B-scans, in our order."""
     facts: Facts
     positions_um: Pixels
-    mirrored: bool = False
+    columns: Pixels | slice = field(default_factory=lambda: slice(None))
+    """The file's A-scans, in our order."""
 
     def content(
         self, pixels: Pixels, contours: Mapping[str, Pixels], localizer: Picture | None
     ) -> Content:
         """`pixels` and `contours` are those of the B-scans in `order`."""
-        step = -1 if self.mirrored else 1
         return Content(
-            np.ascontiguousarray(pixels[..., ::step]),
-            {name: heights[..., ::step] for name, heights in contours.items()},
+            np.ascontiguousarray(pixels[..., self.columns]),
+            {name: heights[..., self.columns] for name, heights in contours.items()},
             self.positions_um,
             localizer,
         )
 
 
-def lay_out(starts: Pixels, ends: Pixels, ascans: int, circles: Pixels) -> list[Layout]:
-    """The scans that B-scans form. Where `circles` is true, the end is a circle's centre."""
-    if not (np.isfinite(starts).all() and np.isfinite(ends).all()):
+def lay_out(
+    starts: Pixels, ends: Pixels, ascans: int, turns: Pixels, eye: object = None
+) -> list[Layout]:
+    """The scans that B-scans form.
+
+    `turns` is 0 for a line, 1 for a clockwise circle and -1 for the reverse. A circle's end is
+    its centre.
+    """
+    if not (abs(np.stack([starts, ends])) < 1e9).all():
         raise ValueError("its B-scans have no positions.")
     lengths = np.linalg.norm(ends - starts, axis=1)
-    if not lengths.all():
+    if not (lengths.all() and ascans > 0):
         raise ValueError("one of its B-scans has no length.")
     layouts = []
-    left = np.flatnonzero(~circles)
+    left = np.flatnonzero(turns == 0)
     while left.size:  # One scan has one spacing.
         alike = abs(lengths[left] - lengths[left[0]]) <= _SLACK * lengths[left[0]]
         layouts.append(_lines(left[alike], starts[left[alike]], ends[left[alike]], ascans))
         left = left[~alike]
-    return layouts + [_circle(i, starts[i], ends[i], ascans) for i in np.flatnonzero(circles)]
-
-
-def circles_of_a_star(starts: Pixels, ends: Pixels) -> Pixels:
-    """Which B-scans end where the first two cross: the circles of a star-and-circles scan."""
-    middles, reach = (starts + ends) / 2, _SLACK * np.linalg.norm(ends[0] - starts[0])
-    is_star = len(starts) > 2 and np.linalg.norm(middles[1] - middles[0]) < reach
-    return np.asarray(is_star & (np.linalg.norm(ends - middles[0], axis=1) < reach))
+    circles = np.flatnonzero(turns)
+    return layouts + [_circle(i, starts[i], ends[i], ascans, turns[i], eye) for i in circles]
 
 
 def _lines(order: Pixels, starts: Pixels, ends: Pixels, ascans: int) -> Layout:
@@ -70,23 +72,29 @@ def _lines(order: Pixels, starts: Pixels, ends: Pixels, ascans: int) -> Layout:
             facts["pattern"] = "radial"
         return Layout(order, facts, positions)
 
-    mirrored = bool(spans[0, 1] < -_SLACK * length)
-    along = spans.mean(axis=0) / length * (-1 if mirrored else 1)
+    columns = slice(None, None, -1 if spans[0, 1] < -_SLACK * length else 1)
+    along = spans.mean(axis=0) / length * columns.step
     downward = middles @ [along[1], -along[0]]
     ranks = np.argsort(downward, kind="stable")
     steps = np.diff(downward[ranks])
     least, most = SPACING_RANGES_UM["spacing_y_um"]
-    aligned = np.ptp(middles @ along) <= _SLACK * length
-    if steps.size and aligned and steps.min() >= least and steps.mean() <= most:
+    is_upright = np.ptp(middles @ along) <= _SLACK * length and along[1] > np.cos(_MOST_TILT)
+    if steps.size and is_upright and least <= steps.min() and steps.max() <= most:
         facts |= {"pattern": "raster", "spacing_y_um": float(steps.mean())}
-    return Layout(order[ranks], facts, positions[ranks, :: -1 if mirrored else 1], mirrored)
+    return Layout(order[ranks], facts, positions[ranks, columns], columns)
 
 
-def _circle(index: int, start: Pixels, centre: Pixels, ascans: int) -> Layout:
-    """Circles run temporal, superior, nasal, inferior: so upward first, from either side."""
-    radius = float(np.linalg.norm(start - centre))
-    turn = 1 if start[1] < centre[1] else -1
-    angles = np.arctan2(*(start - centre)) + turn * 2 * np.pi * np.arange(ascans) / ascans
-    positions = centre + radius * np.stack([np.sin(angles), np.cos(angles)], axis=1)
+def _circle(
+    index: int, start: Pixels, centre: Pixels, ascans: int, turn: int, eye: object
+) -> Layout:
+    """Where the eye is known, the A-scans come to run temporal, superior, nasal, inferior."""
+    radius, columns = float(np.linalg.norm(start - centre)), np.arange(ascans)
+    angles = np.arctan2(*(start - centre)) + turn * 2 * np.pi * columns / ascans
+    directions = np.stack([np.sin(angles), np.cos(angles)], axis=1)
+    if eye in ("OD", "OS"):
+        nasal = 1 if eye == "OD" else -1
+        temporal = -nasal * directions[:, 1]
+        first = 0 if temporal[0] > np.cos(_MOST_TILT) else temporal.argmax()
+        columns = (first + turn * nasal * columns) % ascans
     facts: Facts = {"pattern": "circle", "spacing_x_um": 2 * np.pi * radius / ascans}
-    return Layout(np.array([index]), facts, positions[None])
+    return Layout(np.array([index]), facts, centre + radius * directions[None, columns], columns)

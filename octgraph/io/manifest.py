@@ -97,6 +97,19 @@ def read_manifest(path: str | Path, *, strict: bool = True) -> list[Entry]:
     return entries
 
 
+def split_series(path: Path) -> tuple[Path, int | None]:
+    """A file and the number of a scan in it, unless the `#` is part of a real file's name.
+
+    >>> path, series = split_series(Path("eye.e2e#2"))
+    >>> path.name, series
+    ('eye.e2e', 2)
+    """
+    numbered = re.fullmatch(r"(.+)#([1-9]\d{0,5})", path.name)
+    if not numbered or os.path.lexists(path):
+        return path, None
+    return path.parent / numbered[1], int(numbered[2])
+
+
 def column_name(heading: str) -> str:
     """Our name for a heading that is one of ours, and any other heading as it was typed.
 
@@ -168,7 +181,7 @@ def _locate(cell: str, manifest: Path) -> Path:
 
 def _merge(rows: Sequence[Row], manifest: Path) -> Entry:
     name = rows[0].cells["scan"]
-    path = _locate(name, manifest)
+    path, series = split_series(_locate(name, manifest))
     faults = [Fault(row.number, fault) for row in rows for fault in _row_faults(row)]
     if name and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
         faults.append(Fault(rows[0].number, f"{path} does not exist."))
@@ -182,6 +195,7 @@ def _merge(rows: Sequence[Row], manifest: Path) -> Entry:
     return Entry(
         name=name,
         path=path,
+        series=series,
         rows=tuple(row.number for row in rows),
         subject=columns.get("subject") or None,
         facts={fact: agreed[fact] for fact in FACTS if fact in agreed},

@@ -13,6 +13,7 @@ from octgraph.errors import InputError
 Pixels: TypeAlias = NDArray[Any]
 
 MAX_VOXELS = 2**29
+MAX_LENGTH = 2**15
 COLOUR_CHANNELS = (2, 3, 4)
 # JPEG tints a grey image a little, and a scanner may stamp a small coloured mark on it.
 _TINT = 0.1
@@ -26,6 +27,10 @@ def check_size(shape: Sequence[int], path: Path) -> None:
         raise InputError(
             f"{path} has {' × '.join(map(str, lengths))} voxels, "
             f"more than the limit of {MAX_VOXELS:,}."
+        )
+    if not all(0 < length <= MAX_LENGTH for length in shape):
+        raise InputError(
+            f"{path} has the shape {list(shape)}, but an axis has 1 to {MAX_LENGTH:,} voxels."
         )
 
 

@@ -1,7 +1,7 @@
 """From a path, and what is known about it, to a `Scan`."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,10 @@ import numpy as np
 import torch
 
 from octgraph.errors import InputError
-from octgraph.io.facts import Facts, parse_facts, settle
-from octgraph.io.formats import list_scans
-from octgraph.io.manifest import Entry
-from octgraph.io.series import bscan_files, read_series
-from octgraph.io.stored import Content, Stored
+from octgraph.io.facts import Facts, is_plausible, parse_facts, settle
+from octgraph.io.formats import choose_scan, list_scans
+from octgraph.io.manifest import Entry, split_series
+from octgraph.io.stored import Content, Picture
 from octgraph.scan import Geometry, Localizer, Scan
 from octgraph.surfaces import SURFACES, Surfaces
 
@@ -23,46 +22,57 @@ _SPACED = {"spacing_x_um": "A-scans", "spacing_y_um": "B-scans", "spacing_z_um":
 
 
 def read(path: str | Path, **facts: object) -> Scan:
-    """Read a Cirrus `.img`, a TIFF stack, a picture, a `.npy` array or a folder of B-scans.
+    """Read a scanner's file, a volume, a picture, or a folder of B-scans.
 
     `facts` are `spacing_x_um`, `spacing_y_um`, `spacing_z_um`, `eye`, `region` and `pattern`.
     They win over what the file says. A spacing that nobody gives is an error.
+    The second scan of a file with several is `eye.e2e#2`.
     """
-    return _read(Path(path).expanduser(), {"user": parse_facts(facts)})
+    return _read(*split_series(Path(path).expanduser()), {"user": parse_facts(facts)})
+
+
+def read_all(path: str | Path, **facts: object) -> Iterator[Scan]:
+    """Every scan of a file, one at a time, as `read` gives them."""
+    path, told = Path(path).expanduser(), {"user": parse_facts(facts)}
+    return (_read(path, series + 1, told) for series in range(len(list_scans(path))))
 
 
 def read_entry(entry: Entry, **facts: object) -> Scan:
     """Read a manifest's scan with the facts of its rows. `facts` win over those."""
     if entry.faults:
         raise InputError("\n".join(f"Manifest {fault}" for fault in entry.faults))
-    return _read(entry.path, {"manifest": entry.facts, "user": parse_facts(facts)})
+    return _read(entry.path, entry.series, {"manifest": entry.facts, "user": parse_facts(facts)})
 
 
-def _read(path: Path, told: Mapping[str, Facts]) -> Scan:
+def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
+    scans = list_scans(path, evenly_spaced=settle(told)[0].get("pattern", "raster") == "raster")
+    stored = choose_scan(scans, path, series)
+    series = series if len(scans) > 1 else None
+    facts, sources = settle({**stored.facts, **told})
     try:
-        if path.is_dir():
-            evenly_spaced = settle(told)[0].get("pattern", "raster") == "raster"
-            files = bscan_files(path, evenly_spaced=evenly_spaced)
-            stored = Stored(load=lambda: Content(read_series(files)), files=files)
-        else:
-            stored = list_scans(path)[0]
-        facts, sources = settle({**stored.facts, **told})
-        content = stored.load()
-        _check_spacings(facts, content.pixels.shape, path)
-        geometry = Geometry(**facts, sources=sources)
-        positions, picture = content.positions_um, content.localizer
-        return Scan(
-            torch.from_numpy(content.pixels),
-            geometry,
-            path,
-            _sha256(stored.files),
-            device=stored.device,
-            positions_um=None if positions is None else torch.from_numpy(positions.astype("f4")),
-            localizer=picture and Localizer(torch.from_numpy(picture.image), *picture[1:]),
-            contours=_contours(content),
-        )
+        content, sha256 = stored.load(), _sha256(stored.files, series)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    _check_spacings(facts, content.pixels.shape, path)
+    positions = content.positions_um
+    return Scan(
+        torch.from_numpy(np.require(content.pixels, requirements="CW")),
+        Geometry(**facts, sources=sources),
+        path,
+        sha256,
+        series=series,
+        device=stored.device,
+        positions_um=None if positions is None else torch.from_numpy(positions.astype("f4")),
+        localizer=_localizer(content.localizer),
+        contours=_contours(content),
+    )
+
+
+def _localizer(picture: Picture | None) -> Localizer | None:
+    if not picture or not picture.image.size or not all(0 < um < 1000 for um in picture[1:]):
+        return None
+    image = picture.image.astype(np.uint8 if picture.image.dtype == np.uint8 else np.float32)
+    return Localizer(torch.from_numpy(image), picture.spacing_y_um, picture.spacing_x_um)
 
 
 def _contours(content: Content) -> Surfaces | None:
@@ -73,11 +83,19 @@ def _contours(content: Content) -> Surfaces | None:
     return Surfaces(torch.from_numpy(np.array(heights, np.float32)))
 
 
-def _check_spacings(facts: Mapping[str, Any], shape: Sequence[int], path: Path) -> None:
+def _check_spacings(facts: dict[str, Any], shape: Sequence[int], path: Path) -> None:
     is_raster = shape[0] > 1 and facts.get("pattern", "raster") == "raster"
     lateral = {"spacing_x_um": shape[2]} | ({"spacing_y_um": shape[0]} if is_raster else {})
     if missing := [name for name in (*lateral, "spacing_z_um") if name not in facts]:
         raise _unknown_spacing(missing, path)
+    if not is_raster and not is_plausible("spacing_y_um", facts.get("spacing_y_um", 0)):
+        facts.pop("spacing_y_um", None)  # Nothing needs it, so it need not be right.
+    for name in (*lateral, "spacing_z_um"):
+        if not is_plausible(name, facts[name]):
+            raise InputError(
+                f"{path} says that its {_SPACED[name]} are {facts[name]:g} µm apart, which is no "
+                f"scanner's spacing. Give scan.{name}=..."
+            )
     for name, count in lateral.items():
         if (width_mm := count * facts[name] / 1000) > MAX_WIDTH_MM:
             raise InputError(
@@ -99,9 +117,9 @@ def _unknown_spacing(missing: Sequence[str], path: Path) -> InputError:
     return InputError("\n".join(lines))
 
 
-def _sha256(files: Sequence[Path]) -> str:
+def _sha256(files: Sequence[Path], series: int | None) -> str:
     """A file's hash; of several files, the hash of their hashes in order."""
-    digests = []
+    digests = [b"#%d" % series] if series else []
     for path in files:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())

@@ -1,10 +1,12 @@
 """What every reader gives: a scan as its header describes it, and a way to load the rest."""
 
+import mmap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from octgraph.errors import InputError
 from octgraph.io.facts import Facts
@@ -59,3 +61,23 @@ def decoding(path: Path, kind: str, *, private: bool = False) -> Iterator[None]:
                 f"{path} cannot be read as {kind}: it is damaged or cut off."
             ) from None
         raise InputError(f"{path} cannot be read as {kind}: {error}") from error
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[mmap.mmap]:
+    """A file's bytes, read only as they are used."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data
+
+
+def text(field: bytes) -> str:
+    """A header's text field, which a zero ends."""
+    return field.partition(b"\0")[0].decode("latin-1").strip()
+
+
+def extra(module: str, name: str, path: Path) -> Any:
+    """A library that only the extra `name` installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"{path} needs {module}: pip install 'octgraph[{name}]'") from None

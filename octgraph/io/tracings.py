@@ -1,6 +1,6 @@
 """Surfaces made elsewhere, as heights or as label masks. Nothing ambiguous is guessed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from octgraph.errors import InputError, SettingError
 from octgraph.io.arrays import Array, arranged, is_image, layouts, read_arrays, suffix_of
+from octgraph.io.formats import choose_scan, list_scans, reader_of
+from octgraph.io.manifest import split_series
+from octgraph.io.signatures import is_heyex
 from octgraph.layers.masks import UNKNOWN, mask_to_surfaces, out_of_order
 from octgraph.surfaces import SURFACES
 
@@ -98,6 +101,14 @@ class _Reader:
     strict: bool
 
     def surfaces(self) -> dict[str, Array]:
+        if (named := self.from_another_program()) is not None:
+            shape = (self.sizes["y"], self.sizes["x"])
+            if wrong := {heights.shape for heights in named.values()} - {shape}:
+                raise InputError(
+                    f"{self.path} has the shape {list(wrong.pop())}, but its scan needs "
+                    f"[y, x] = {list(shape)}."
+                )
+            return dict(named)
         arrays = read_arrays(self.path)
         if variable := self.form.variable:
             found = {k: v for k, v in arrays.items() if f"{k}.".startswith(f"{variable}.")}
@@ -125,6 +136,19 @@ class _Reader:
         if is_image(self.path) or layouts(array, self.sizes):
             return self.mask(array)
         return self.stacked_heights(array)
+
+    def from_another_program(self) -> Mapping[str, Array] | None:
+        """Iowa's surfaces or a scanner's own contours, whose files say all that is needed."""
+        path, series = split_series(self.path)
+        if reader_of(path) not in ("vol", "heyex", "e2e", "topcon"):
+            return None
+        if path.suffix.lower() == ".xml" and not is_heyex(path):
+            from octgraph.io.iowa import read_iowa
+
+            return read_iowa(path)
+        if contours := choose_scan(list_scans(path), path, series).load().contours:
+            return contours
+        raise InputError(f"{self.path} holds no contours of the scanner.")
 
     def named_heights(self, arrays: dict[str, Array]) -> dict[str, Array]:
         # Only our own format comes with a convention for its axes and its top row.

@@ -8,9 +8,9 @@ import numpy as np
 
 from octgraph.errors import InputError
 from octgraph.io import heidelberg
-from octgraph.io.layout import Layout, circles_of_a_star, lay_out
+from octgraph.io.layout import Layout
 from octgraph.io.pixels import Pixels, check_size
-from octgraph.io.stored import Content, Picture, Stored, decoding
+from octgraph.io.stored import Content, Picture, Stored, decoding, text
 
 _KIND = "a Heidelberg .vol file"
 _HEADER_BYTES = 2048
@@ -31,7 +31,6 @@ _HEADER = np.dtype(
         ("series_ids", "V32"),
         ("database_id", "<i4"),
         ("patient_id", "S24"),
-        ("born", "<f8"),
     ]
 )
 _BSCAN_HEADER = struct.Struct("<12s4x4d2I")  # version; start and end; contours' count and offset
@@ -44,10 +43,10 @@ def list_scans(path: Path) -> list[Stored]:
         header = _header(path)
         ends = np.array([_bscan_header(path, header, i)[:4] for i in range(header["bscans"])])
         starts, ends = 1000 * ends[:, [1, 0]], 1000 * ends[:, [3, 2]]
-        circles = circles_of_a_star(starts, ends) | (header["pattern"] == _CIRCLE)
+        circles = np.full(len(starts), header["pattern"] == _CIRCLE)
         told = {"spacing_z_um": 1000 * float(header["spacing_xyz_mm"][2])}
         eye = {"eye": header["eye"].decode()} if header["eye"] in (b"OD", b"OS") else {}
-        person = header["patient_id"].partition(b"\0")[0].decode("latin-1").strip()
+        person = text(header["patient_id"])
         return [
             Stored(
                 load=partial(_load, path, header, layout),
@@ -57,7 +56,9 @@ def list_scans(path: Path) -> list[Stored]:
                 has_contours=bool(_contours(path, header, layout.order[[len(layout.order) // 2]])),
                 person=person,
             )
-            for layout in lay_out(starts, ends, int(header["ascans"]), circles)
+            for layout in heidelberg.layouts(
+                starts, ends, int(header["ascans"]), circles, eye.get("eye")
+            )
         ]
 
 
@@ -71,8 +72,6 @@ def _header(path: Path) -> np.void:
     size, needed = path.stat().st_size, _offset(header, int(header["bscans"]))
     if size < needed:
         raise InputError(f"{path} is cut off: it has {size:,} bytes of {needed:,}.")
-    if not all(header[axis] for axis in ("bscans", "depth", "ascans")):
-        raise InputError(f"{path} holds no B-scans.")
     return header
 
 

@@ -1,0 +1,2 @@
+inputs: [] # one folder of scans
+output: null # manifest.csv in that folder

@@ -1,0 +1,39 @@
+"""Draft a manifest.csv for a folder of scans, with what the files tell.
+
+usage: octgraph manifest FOLDER [output=FILE]
+
+  output=FILE    where to write (FOLDER/manifest.csv); an existing file is never replaced
+
+Each scan gets a row with its eye, region, pattern, spacing and device, and a random key for its
+subject. Names, ids and birth dates are not copied. `remark` says what is left to fill in.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from octgraph.errors import InputError, SettingError
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+
+def main(argv: Sequence[str]) -> int:
+    from octgraph.cli.arguments import run
+
+    return run("manifest", argv, _manifest)
+
+
+def _manifest(config: "DictConfig") -> None:
+    if len(config.inputs) != 1:
+        raise SettingError("manifest needs one folder: octgraph manifest scans/")
+    from octgraph.io.drafting import draft_manifest
+
+    folder = Path(config.inputs[0]).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.")
+    output = Path(config.output or folder / "manifest.csv")
+    rows = draft_manifest(folder, output)
+    subjects = {row["subject"] for row in rows if row.get("subject")}
+    remarks = sum(bool(row["remark"]) for row in rows)
+    print(f"Scans: {len(rows)}. Subjects: {len(subjects)}. Remarks: {remarks}. Open {output}")

@@ -1,0 +1,111 @@
+"""Which DICOM files of a folder belong together."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pydicom
+from pydicom.uid import OphthalmicTomographyImageStorage, RawDataStorage
+
+from octgraph.errors import InputError
+from octgraph.io.series import listing
+from octgraph.io.signatures import is_dicom
+from octgraph.io.stored import decoding
+
+_TAGS = [
+    "SOPClassUID",
+    "SOPInstanceUID",
+    "SeriesInstanceUID",
+    "ConcatenationUID",
+    "InConcatenationNumber",
+    "InstanceNumber",
+    "NumberOfFrames",
+    "ImageLaterality",
+    "Manufacturer",
+]
+
+
+class Brief(NamedTuple):
+    """The little that is needed to sort a file."""
+
+    uid: str
+    is_scan: bool
+    is_zeiss: bool
+    is_raw: bool
+    group: tuple[str, str] | None
+    """Shared by the files of one scan, or None if this file is a whole scan."""
+    number: int
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """pydicom's warnings and errors quote values, which may be names. None gets out of here."""
+    with (
+        decoding(path, "DICOM", private=True),
+        pydicom.config.disable_value_validation(),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
+
+
+def brief(path: Path) -> Brief:
+    """Remembered while the file stays the same, since each scan asks about its whole folder."""
+    with decoding(path, "DICOM"):
+        status = path.stat()
+    return _brief(path.absolute(), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=2**16)
+def _brief(path: Path, modified: int, size: int) -> Brief:
+    with parsing(path):
+        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_TAGS)
+        single = int(header.get("NumberOfFrames") or 1) == 1
+        group = header.get("ConcatenationUID") or (single and header.get("SeriesInstanceUID"))
+        return Brief(
+            str(header.SOPInstanceUID),
+            header.SOPClassUID == OphthalmicTomographyImageStorage,
+            "zeiss" in str(header.get("Manufacturer")).lower(),
+            header.SOPClassUID == RawDataStorage,
+            (str(group), str(header.get("ImageLaterality"))) if group else None,
+            int(header.get("InConcatenationNumber") or header.get("InstanceNumber") or 0),
+        )
+
+
+def beside(path: Path) -> Iterator[tuple[Path, Brief]]:
+    """The readable DICOM files in the folder of `path`."""
+    for file in filter(is_dicom, listing(path.parent)):
+        try:
+            yield file, brief(file)
+        except InputError:
+            continue  # It fails as a scan of its own, and leaves a gap in its series.
+
+
+def first_files(files: Sequence[Path]) -> list[Path]:
+    """One file for each scan among `files`. A file that cannot be read counts as a scan."""
+    first: dict[object, tuple[int, Path]] = {}
+    for file in files:
+        try:
+            its = brief(file)
+        except InputError:
+            first[file] = (0, file)
+            continue
+        # Zeiss hides scans in other classes, and its users should hear what to export instead.
+        if its.is_scan or (its.is_zeiss and its.is_raw):
+            key = its.group if its.is_scan and its.group else file
+            first[key] = min(first.get(key, (its.number, file)), (its.number, file))
+    return [file for _, file in first.values()]
+
+
+def files_of_scan(path: Path) -> list[Path]:
+    """The files of the scan that `path` is part of, in their order. Copies count once."""
+    own = brief(path)
+    if own.group is None:
+        return [path]
+    members: dict[str, tuple[int, Path]] = {}
+    for file, other in (*beside(path), (path, own)):
+        if other.is_scan and other.group == own.group:
+            members.setdefault(other.uid, (other.number, file))
+    return [file for _, file in sorted(members.values(), key=lambda member: member[0])]

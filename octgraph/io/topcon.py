@@ -1,0 +1,180 @@
+"""Topcon `.fda` and `.fds`: named chunks, with the B-scans as JPEG 2000 or as 16-bit integers."""
+
+import io
+import mmap
+import struct
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+
+from octgraph.errors import InputError
+from octgraph.io.pixels import Pixels, check_size
+from octgraph.io.stored import Content, Picture, Stored, decoding, mapped, text
+
+_KIND = "a Topcon file"
+_Chunks: TypeAlias = dict[str, list[slice]]
+
+# The header of each kind of volume: scan mode, A-scans, rows, B-scans.
+_VOLUMES = {
+    "@IMG_JPEG": struct.Struct("<B8x3I4x"),
+    "@IMG_SCAN_03": struct.Struct("<B2I4xI5x"),
+    "@IMG_SCAN_02": struct.Struct("<B2I4xI13x"),
+}
+# Fixation, then the scan's width and height in mm and the height of a row in µm.
+_PARAMETERS = {"@PARAM_SCAN_04": "<3xB8x3d", "@PARAM_SCAN_02": "<5xI12x3d"}
+_RASTER, _RADIAL = 2, 3
+_HORIZONTAL_MODES = (0, _RASTER, _RADIAL, 7)
+_CONTOUR = struct.Struct("<20sH2I4x")  # name, whether floats, A-scans, B-scans
+_SURFACES = {
+    "RETINA_1": "ilm",
+    "RETINA_2": "mz_ez",
+    "RETINA_3": "os_iz",
+    "RETINA_4": "bm",
+    "MULTILAYERS_1": "ilm",
+    "MULTILAYERS_2": "rnfl_gcl",
+    "MULTILAYERS_3": "gcl_ipl",
+    "MULTILAYERS_4": "ipl_inl",
+    "MULTILAYERS_5": "mz_ez",
+    "MULTILAYERS_6": "iz_rpe",
+    "MULTILAYERS_7": "bm",
+    "MULTILAYERS_8": "inl_opl",
+}
+# Fundus pictures, the better first: the length of the header, and which box is the scan's.
+_PICTURES = {"@IMG_FUNDUS": (24, 0), "@IMG_OBS": (21, 0), "@IMG_TRC_02": (21, 1)}
+
+
+class _Volume(NamedTuple):
+    where: slice
+    is_compressed: bool
+    shape: tuple[int, int, int]
+    size_um: tuple[float, float] | None
+    """The height and width of a raster."""
+
+
+def list_scans(path: Path) -> list[Stored]:
+    """The file's one scan."""
+    with decoding(path, _KIND, private=True), mapped(path) as data:
+        chunks = _chunks(data, path)
+
+        def first(*names: str) -> bytes:
+            return next((data[chunks[name][0]] for name in names if name in chunks), b"")
+
+        if not (name := next((name for name in _VOLUMES if name in chunks), None)):
+            return []
+        where, header = chunks[name][0], _VOLUMES[name]
+        mode, ascans, depth, bscans = header.unpack_from(data, where.start)
+        check_size((bscans, depth, ascans), path)
+        is_raster = mode == _RASTER and bscans > 1
+        pattern = "raster" if is_raster else "radial" if mode == _RADIAL else "lines"
+        facts: dict[str, str | float] = {"pattern": pattern}
+        if eye := {b"\0": "OD", b"\1": "OS"}.get(first("@CAPTURE_INFO_02", "@CAPTURE_INFO")[:1]):
+            facts["eye"] = eye
+        size_um = None
+        if parameters := next((name for name in _PARAMETERS if name in chunks), None):
+            fixation, x_mm, y_mm, z_um = struct.unpack_from(
+                _PARAMETERS[parameters], first(parameters)
+            )
+            facts["spacing_z_um"] = z_um
+            if mode in _HORIZONTAL_MODES or x_mm == y_mm:
+                facts["spacing_x_um"] = 1000 * x_mm / ascans
+            if is_raster:
+                facts["spacing_y_um"], size_um = 1000 * y_mm / bscans, (1000 * y_mm, 1000 * x_mm)
+            if region := {1: "disc", 2: "macula"}.get(fixation):
+                facts["region"] = region
+        where = slice(where.start + header.size, where.stop)
+        volume = _Volume(where, name == "@IMG_JPEG", (bscans, depth, ascans), size_um)
+        patient = first("@PATIENT_INFO_02")
+        return [
+            Stored(
+                load=partial(_load, path, chunks, volume),
+                files=[path],
+                facts={"file": facts},
+                device=f"Topcon {text(first('@HW_INFO_03', '@HW_INFO_02')[:16])}".strip(),
+                has_contours=bool(_contours(data, chunks, volume.shape)),
+                person=text(patient[:32]) or (text(patient[32:64]) + text(patient[64:96])),
+            )
+        ]
+
+
+def _chunks(data: mmap.mmap, path: Path) -> _Chunks:
+    if data[:4] != b"FOCT":
+        raise InputError(f"{path} is not {_KIND}: it does not begin with FOCT.")
+    chunks: _Chunks = {}
+    place = 15
+    while length := data[place]:
+        name, size = struct.unpack_from(f"<{length}sI", data, place + 1)
+        start = place + length + 5
+        place = start + size
+        if place >= len(data) or not name.startswith(b"@"):
+            raise InputError(f"{path} is cut off or damaged: its chunks do not add up.")
+        chunks.setdefault(text(name), []).append(slice(start, place))
+    return chunks
+
+
+def _load(path: Path, chunks: _Chunks, volume: _Volume) -> Content:
+    with decoding(path, _KIND, private=True), mapped(path) as data:
+        stored = data[volume.where]
+        if volume.is_compressed:
+            pixels, place = np.empty(volume.shape, np.uint8), 0
+            for bscan in pixels:
+                (size,) = struct.unpack_from("<I", stored, place)
+                bscan[:] = _decoded(stored[place + 4 : place + 4 + size], volume.shape[1:], path)
+                place += 4 + size
+        else:
+            counts = np.frombuffer(stored, "<u2", int(np.prod(volume.shape)))
+            pixels = counts.reshape(volume.shape).astype(np.float32)
+        contours = _contours(data, chunks, volume.shape)
+        return Content(pixels, contours, *_placed(data, chunks, volume, path))
+
+
+def _decoded(stream: bytes, shape: Sequence[int], path: Path) -> Pixels:
+    with Image.open(io.BytesIO(stream), formats=("JPEG2000",)) as header:
+        if header.size[::-1] != tuple(shape):
+            raise InputError(f"{path} is damaged: an image is not of the size that it states.")
+    return np.asarray(imagecodecs.jpeg2k_decode(stream))
+
+
+def _contours(data: mmap.mmap, chunks: _Chunks, shape: Sequence[int]) -> dict[str, Pixels]:
+    """The file counts heights from the bottom row, and lists the last B-scan first."""
+    contours = {}
+    for where in chunks.get("@CONTOUR_INFO", []):
+        name, floats, ascans, bscans = _CONTOUR.unpack_from(data, where.start)
+        if text(name) in _SURFACES and (bscans, ascans) == (shape[0], shape[2]):
+            dtype = "<f8" if floats else "<u2"
+            raised = np.frombuffer(data[where], dtype, bscans * ascans, _CONTOUR.size)
+            valid = (raised >= 1) & (raised <= shape[1])
+            heights = shape[1] - np.where(valid, raised, np.nan)
+            contours[_SURFACES[text(name)]] = heights.reshape(bscans, ascans)[::-1]
+    return contours
+
+
+def _placed(
+    data: mmap.mmap, chunks: _Chunks, volume: _Volume, path: Path
+) -> tuple[Pixels | None, Picture | None]:
+    """A raster's positions, and the fundus picture that has a box around them."""
+    if volume.size_um is None or "@EFFECTIVE_SCAN_RANGE" not in chunks:
+        return None, None
+    boxes = np.frombuffer(data[chunks["@EFFECTIVE_SCAN_RANGE"][0]], "<u4", 8).reshape(2, 4)
+    for name, (header, box) in _PICTURES.items():
+        stored = data[chunks[name][0]] if name in chunks else bytes(header)
+        width, height, bits = struct.unpack_from("<3I", stored)
+        left, top, right, bottom = boxes[box].tolist()
+        if not (left < right <= width and top < bottom <= height):
+            continue
+        check_size((height, width), path)
+        if stored[header : header + 4] in (b"\xff\x4f\xff\x51", b"\0\0\0\x0c"):
+            image = _decoded(stored[header:], (height, width), path)
+        else:
+            image = np.frombuffer(stored, np.uint8, height * width * bits // 8, header)
+        image = image.reshape(height, width, -1)
+        green = image[..., min(1, image.shape[2] - 1)].copy()
+        spacing = np.array(volume.size_um) / (bottom - top, right - left)
+        counts = np.array(volume.shape[::2])
+        shares = (np.moveaxis(np.indices(volume.shape[::2]), 0, -1) + 0.5) / counts
+        return spacing * (top, left) + shares * volume.size_um, Picture(green, *spacing.tolist())
+    return None, None
