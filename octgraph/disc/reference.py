@@ -31,7 +31,19 @@ def carry_over(
     shape: Sequence[int],
     spacing_um: Sequence[float],
 ) -> NDArray[Any]:
-    """A photograph's labels on the A-scans `[y, x]` of a scan, and 0 beyond the photograph.
+    """A photograph's labels on the A-scans `[y, x]` of a scan, and 0 beyond the photograph."""
+    pixels = landmark_pixels(in_photograph, in_scan, shape=shape, spacing_um=spacing_um)
+    return np.asarray(map_coordinates(tracing, np.moveaxis(pixels, -1, 0), order=0))
+
+
+def landmark_pixels(
+    in_photograph: NDArray[np.floating],
+    in_scan: NDArray[np.floating],
+    *,
+    shape: Sequence[int],
+    spacing_um: Sequence[float],
+) -> NDArray[np.float64]:
+    """Each A-scan's row and column `[y, x, 2]` in a photograph.
 
     Landmarks `[n, 2]` are (y, x) in the pixels of each. Two fix a shift, a turn and a scale; more
     are fitted by least squares. The scan is taken in µm, so its pixels need not be square.
@@ -42,4 +54,4 @@ def carry_over(
         raise InputError(f"it takes two landmarks, {_LEAST_APART_UM} µm or more apart.")
     factor, shift = np.polyfit(source, target, 1)
     places = factor * ((np.moveaxis(np.indices(shape), 0, -1) * spacing_um) @ as_complex) + shift
-    return np.asarray(map_coordinates(tracing, [places.imag, places.real], order=0))
+    return np.stack([places.imag, places.real], -1)
