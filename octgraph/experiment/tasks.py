@@ -8,9 +8,10 @@ from octgraph.config import model_key
 from octgraph.errors import SettingError
 from octgraph.experiment.disc_task import DiscTask, MarginTask
 from octgraph.experiment.task import LayerTask, Task
+from octgraph.experiment.vessel_task import MarkerTask, VesselTask
 from octgraph.io.manifest import read_manifest
 
-_ALL: tuple[type[Task], ...] = (LayerTask, DiscTask, MarginTask)
+_ALL: tuple[type[Task], ...] = (LayerTask, DiscTask, MarginTask, VesselTask, MarkerTask)
 TASKS: Mapping[str, type[Task]] = {task.name: task for task in _ALL}
 
 

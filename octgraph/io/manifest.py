@@ -13,7 +13,7 @@ from typing import NamedTuple
 from octgraph.errors import InputError
 from octgraph.io.facts import FACTS, Facts, parse_fact
 
-LABELS = ("surfaces", "disc", "disc_margin", "landmarks", "vessels")
+LABELS = ("surfaces", "disc", "disc_margin", "landmarks", "vessels", "vessel_marks")
 COLUMNS = ("scan", "subject", *FACTS, *LABELS, "grader")
 MAX_BYTES = 64 * 2**20
 _SEPARATORS = ",;\t|"

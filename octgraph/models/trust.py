@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from octgraph.errors import InputError
 
-METHOD_PACKAGES = ("octgraph.models", "octgraph.layers")
+METHOD_PACKAGES = ("octgraph.models", "octgraph.layers", "octgraph.vessels")
 """Their classes and functions only compute. The rest of octgraph also reads and writes files."""
 
 LOADERS = ("octgraph.models.saved", __name__)

@@ -1,15 +1,19 @@
 """Training examples for vessels: a dense raster of a random eye, from a random scanner."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
 
-from octgraph.scan import Eye, Region
+from octgraph.scan import Eye, Region, Scan
 from octgraph.simulate.eyes import pose_eye
-from octgraph.simulate.fundus import log_uniform
+from octgraph.simulate.fundus import bell, log_uniform
 from octgraph.simulate.sampler import obscure, random_diseases, random_optics
 from octgraph.simulate.scanners import Scanner
-from octgraph.simulate.vasculature import SimulatedVessels, Vasculature
+from octgraph.simulate.tissue import Tissue
+from octgraph.simulate.vasculature import SimulatedVessels, Vasculature, simulate_vessels
 
 # Micrometres between B-scans and between A-scans, as in the dense protocols on the market.
 _PITCHES_UM = ((30, 30), (30, 30), (30, 30), (47, 12), (24, 24), (17, 17), (30, 12), (60, 12))
@@ -37,5 +41,24 @@ def sample_vessels(seed: int) -> SimulatedVessels:
     diseases = random_diseases(rng) if region == "macula" and rng.random() < 0.6 else []
     vasculature = Vasculature()
     tissue, image_rng = pose_eye(seed, scanner, diseases, eye, region, vessels=vasculature)
+    if rng.random() < 0.5:
+        _blemish(tissue, rng)
     obscure(tissue, rng, flicker=rng.uniform(0, 0.03))
     return vasculature.photograph(tissue, scanner, scanner.geometry(eye, region), image_rng)
+
+
+def labelled_vessels(
+    seed: int, *, scanner: str | Scanner | None = None
+) -> tuple[Scan, dict[str, NDArray[Any]]]:
+    """A scan and its true mask as experiments take them, from a random scanner by default."""
+    scan, _, truth = simulate_vessels(seed, scanner=scanner) if scanner else sample_vessels(seed)
+    return scan, {"probability": truth.mask, "mask": truth.mask}
+
+
+def _blemish(tissue: Tissue, rng: Generator) -> None:
+    """Damaged photoreceptors make dark patches and rims, which a shadow must be told from."""
+    fundus = tissue.fundus
+    lesion = fundus.noise(rng, rng.uniform(250, 600)) + 0.12 * fundus.noise(rng, 50)
+    rim = bell(lesion - 1.5, rng.uniform(0.2, 0.6)) * np.exp(0.3 * fundus.noise(rng, 200))
+    damage = np.maximum(rim, rng.uniform(-0.5, 1) * (lesion > 1.5))
+    tissue.tint("ez", "rpe", 0.4, np.minimum(rng.uniform(0.15, 0.8) * damage, 1))

@@ -15,11 +15,11 @@ from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.projections import POLARITY, Spacing, blur, projections, spacing_of
 
-_SCALES_UM = (15, 30, 55, 100)
+_SCALES_UM = (15, 30, 55, 100, 200)
 _LINES_UM = ((18, 60), (18, 130), (36, 130))  # across and along
 _DIRECTIONS = 12
 _BACKGROUND_UM = 250
-_MARGIN_UM = 300
+_MARGIN_UM = 400
 
 
 def evidence(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:

@@ -1,0 +1,19 @@
+# The learned baseline, on the classifier's projections. See docs/vessels.md.
+_target_: octgraph.models.vessel_unet.VesselUNet
+weights: vessels_unet # fitted on simulated eyes
+solver: ${solver}
+projections: [shadow, body]
+threshold: 0.5
+smallest_um2: 8000 # smaller pieces of the mask are removed
+search:
+  _target_: octgraph.vessels.reconstruct.MeshSearch
+network:
+  _target_: monai.networks.nets.UNet
+  spatial_dims: 2
+  in_channels: 2
+  out_channels: 1
+  channels: [16, 24, 32, 48]
+  strides: [1, 2, 2]
+  num_res_units: 1
+  norm: batch
+  act: relu

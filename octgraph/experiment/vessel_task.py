@@ -1,0 +1,140 @@
+"""Vessels as a task: against masks seen from above, or against marks at their centres."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from octgraph.errors import InputError
+from octgraph.experiment.task import Labels, Metric, Prepared, Task
+from octgraph.io.disc_labels import read_points
+from octgraph.io.manifest import Entry
+from octgraph.io.vessel_labels import read_centrelines, read_vessel_maps
+from octgraph.measure.agreement import Tally
+from octgraph.measure.vessel_errors import map_errors, marker_errors
+from octgraph.models.vessels import VesselModel
+from octgraph.scan import Geometry, Scan
+from octgraph.surfaces import Surfaces
+from octgraph.vessels.projections import spacing_of
+
+
+@dataclass(frozen=True)
+class _Finding(Task):
+    """What every way of scoring a vessel model shares."""
+
+    spacing_um: tuple[float, float, float] = (1.0, 1.0, 1.0)
+
+    option = "vessels"
+    model_type = VesselModel
+    items = ("vessels",)
+    uses_layers = True
+
+    @property
+    def result_file(self) -> str:
+        return "vessels.npz"
+
+    def for_scan(self, entry: Entry, geometry: Geometry) -> Self:
+        if geometry.bscan_step_um is None:
+            raise InputError(f"{entry.name} is no raster with a spacing_y_um, which vessels need.")
+        return replace(self, spacing_um=_spacing(geometry))
+
+    def prepare(self, scan: Scan, layers: Callable[[Scan], Surfaces]) -> Prepared:
+        return {"heights": layers(scan).heights}
+
+
+@dataclass(frozen=True)
+class VesselTask(_Finding):
+    """Which A-scans pass through a vessel."""
+
+    name = column = "vessels"
+    channels = ("probability", "mask")
+    metrics = (
+        Metric("mismatch", "1 – Dice", "region", decimals=3),
+        Metric("dice", "Dice", "region", decimals=3),
+        Metric("auc", "Area under the ROC curve", "region", decimals=3),
+        Metric("sensitivity", "Sensitivity", "region", decimals=3),
+        Metric("specificity", "Specificity", "region", decimals=3),
+    )
+
+    def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:
+        return read_vessel_maps(path, shape[::2], is_reference=True)
+
+    def read_prediction(self, path: Path, shape: Sequence[int], *, strict: bool) -> Labels:
+        return read_vessel_maps(path, shape[::2], is_reference=False)
+
+    def predict(self, model: Any, scan: Scan, prepared: Prepared) -> Mapping[str, NDArray[Any]]:
+        probability = model.probability(scan, Surfaces(prepared["heights"]))
+        mask = model.mask(probability, spacing_of(scan))
+        return {"probability": probability.numpy(force=True), "mask": mask.numpy(force=True)}
+
+    def examples(
+        self, model: Any, scan: Scan, prepared: Prepared, labels: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        images, labels = model.examples(scan, Surfaces(prepared["heights"]), labels[1])
+        return images, labels
+
+    def score(self, labels: Labels, reference: Labels, geometry: Geometry) -> Iterator[Tally]:
+        both = np.isfinite(labels[1] + reference[1])
+        return map_errors(labels[0, both], labels[1, both] >= 0.5, reference[1, both] >= 0.5)
+
+
+@dataclass(frozen=True)
+class MarkerTask(_Finding):
+    """Marks at the centres of vessels in B-scans (thesis 5.2.2).
+
+    The channels hold places in µm: a grader's mark at its nearest A-scan, and in a prediction the
+    nearest point of a centreline at every A-scan.
+    """
+
+    name = column = "vessel_marks"
+    channels = ("y_um", "z_um", "x_um")
+    spacings = ("spacing_y_um", "spacing_z_um", "spacing_x_um")
+    teaches = False
+    metrics = (
+        Metric("unsigned_um", "From a mark to a centreline, in 3-D (µm)", "region", decimals=1),
+        Metric("en_face_um", "The same, as seen from above (µm)", "region", decimals=1),
+    )
+
+    def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:
+        marks = read_points(path, ("y", "z", "x"))
+        for y, z, x in marks[((marks.round() < 0) | (marks.round() >= shape)).any(1)]:
+            raise InputError(
+                f"{path} has a mark at y={y:g}, z={z:g}, x={x:g}, outside the scan's "
+                f"{'×'.join(map(str, shape))} voxels. All count from 0."
+            )
+        labels = np.full((3, *shape[::2]), np.nan, np.float32)
+        labels[:, *marks[:, ::2].round().astype(int).T] = (marks * self.spacing_um).T
+        return labels
+
+    def read_prediction(self, path: Path, shape: Sequence[int], *, strict: bool) -> Labels:
+        return _nearest(read_centrelines(path), shape, self.spacing_um)
+
+    def predict(self, model: Any, scan: Scan, prepared: Prepared) -> Mapping[str, NDArray[Any]]:
+        points = model.find(scan, Surfaces(prepared["heights"])).centrelines.points_um
+        nearest = _nearest(points, scan.volume.shape, _spacing(scan.geometry))
+        return dict(zip(self.channels, nearest, strict=True))
+
+    def score(self, labels: Labels, reference: Labels, geometry: Geometry) -> Iterator[Tally]:
+        marks, points = (places[:, np.isfinite(places[0])].T for places in (reference, labels))
+        en_face, in_3d = marker_errors(
+            marks if len(points) else marks[:0], np.unique(points, axis=0)
+        )
+        yield Tally("unsigned_um", "vessels", in_3d.sum(), len(in_3d))
+        yield Tally("en_face_um", "vessels", en_face.sum(), len(en_face))
+
+
+def _spacing(geometry: Geometry) -> tuple[float, float, float]:
+    return geometry.bscan_step_um or np.nan, geometry.spacing_z_um, geometry.spacing_x_um
+
+
+def _nearest(points_um: NDArray[Any], shape: Sequence[int], spacing: Sequence[float]) -> Labels:
+    if not len(points_um):
+        return np.full((3, *shape[::2]), np.nan, np.float32)
+    ascans = np.moveaxis(np.indices(shape[::2]), 0, -1) * spacing[::2]
+    _, nearest = KDTree(points_um[:, ::2]).query(ascans)
+    return np.moveaxis(points_um[nearest], -1, 0).astype(np.float32)

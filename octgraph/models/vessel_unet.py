@@ -1,0 +1,70 @@
+"""The learned baseline for vessels: a network on the same projections as the classifier."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from octgraph.models.saved import load_weights
+from octgraph.models.vessels import VesselModel
+from octgraph.vessels.projections import Spacing
+from octgraph.vessels.reconstruct import MeshSearch
+
+_PIXEL_UM = 30
+_MULTIPLE = 16
+
+
+class VesselUNet(VesselModel):
+    """Any `network` that scores vessels, `[b, projection, h, w] -> [b, 1, h, w]`, 30 µm a pixel."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        projections: Sequence[str] = ("shadow", "body"),
+        threshold: float = 0.5,
+        smallest_um2: float = 8000,
+        search: MeshSearch | None = None,
+        weights: str | None = None,
+        solver: str = "pseudoflow",
+    ) -> None:
+        super().__init__(
+            projections=projections,
+            threshold=threshold,
+            smallest_um2=smallest_um2,
+            search=search,
+            solver=solver,
+        )
+        self.network, self.example_settings = network, self.projections
+        if weights:
+            load_weights(self, weights)
+
+    def logits(self, images: Tensor, spacing: Spacing) -> Tensor:
+        inputs = _on_grid(images.nan_to_num(), spacing).asinh()
+        height, width = inputs.shape[2:]
+        scores = self.network(
+            functional.pad(inputs, (0, -width % _MULTIPLE, 0, -height % _MULTIPLE))
+        )
+        return _resize(scores[:, :, :height, :width], images.shape[1:])[0, 0]
+
+    def cut_examples(self, images: Tensor, mask: Tensor, spacing: Spacing) -> tuple[Tensor, Tensor]:
+        return _on_grid(images.nan_to_num(), spacing).asinh(), _on_grid(mask[None], spacing)
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Binary cross-entropy, where the label is known."""
+        self.fitted.fill_(True)
+        known = labels.isfinite()
+        scores = self.network(images).float()[known]
+        total = functional.binary_cross_entropy_with_logits(scores, labels[known], reduction="sum")
+        return total / known.sum().clamp(min=1)
+
+
+def _on_grid(images: Tensor, spacing: Spacing) -> Tensor:
+    extent = torch.tensor(images.shape[1:]) * torch.tensor(spacing)
+    return _resize(images[None], (extent / _PIXEL_UM).round().int().clamp(min=1).tolist())
+
+
+def _resize(images: Tensor, size: Sequence[int]) -> Tensor:
+    resized: Tensor = functional.interpolate(images, tuple(size), mode="bilinear", antialias=True)
+    return resized

@@ -1,0 +1,87 @@
+"""The one interface of all vessel models. They differ in how they map vessels from above."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from octgraph.errors import SettingError
+from octgraph.scan import Scan
+from octgraph.surfaces import Surfaces
+from octgraph.vessels.features import evidence
+from octgraph.vessels.found import Vessels
+from octgraph.vessels.mask import without_small_pieces
+from octgraph.vessels.projections import POLARITY, Spacing, spacing_of
+from octgraph.vessels.reconstruct import MeshSearch
+
+
+class VesselModel(nn.Module, ABC):
+    """Finds the vessels in raster scans whose surfaces are known."""
+
+    fitted: Tensor
+
+    def __init__(
+        self,
+        *,
+        projections: Sequence[str] = ("shadow", "body"),
+        threshold: float = 0.5,
+        smallest_um2: float = 8000,
+        search: MeshSearch | None = None,
+        solver: str = "pseudoflow",
+    ) -> None:
+        super().__init__()
+        if not projections or not set(projections) <= POLARITY.keys():
+            raise SettingError(
+                f"vessels.projections must be a list out of {', '.join(POLARITY)}, "
+                f"not {projections}."
+            )
+        if not 0 < threshold < 1:
+            raise SettingError(f"vessels.threshold must lie between 0 and 1, not {threshold}.")
+        self.projections, self.threshold = tuple(projections), threshold
+        self.smallest_um2, self.search, self.solver = smallest_um2, search or MeshSearch(), solver
+        self.register_buffer("fitted", torch.tensor(False))
+
+    def forward(self, scans: Sequence[Scan], surfaces: Sequence[Surfaces]) -> list[Vessels]:
+        """The vessels of each scan, in 2-D and in 3-D."""
+        return [self.find(*pair) for pair in zip(scans, surfaces, strict=True)]
+
+    def find(self, scan: Scan, surfaces: Surfaces) -> Vessels:
+        probability, searched = self._map(scan, surfaces)
+        mask = self.mask(probability, spacing_of(scan))
+        shapes = self.search(scan, surfaces, mask, solver=self.solver)
+        return Vessels(probability=probability, mask=mask, searched=searched, **shapes._asdict())
+
+    def probability(self, scan: Scan, surfaces: Surfaces) -> Tensor:
+        """How likely each A-scan `[y, x]` is to pass through a vessel. Any raster will do."""
+        return self._map(scan, surfaces)[0]
+
+    def mask(self, probability: Tensor, spacing: Spacing) -> Tensor:
+        likely = (probability > self.threshold).numpy(force=True)
+        kept = without_small_pieces(likely, self.smallest_um2, spacing)
+        return torch.from_numpy(kept).to(probability.device)
+
+    def examples(self, scan: Scan, surfaces: Surfaces, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """What there is to learn from a scan's true `mask`, which is NaN where it is unknown."""
+        images = evidence(scan, surfaces, self.projections)
+        return self.cut_examples(
+            images, mask.where(images[0].isfinite(), torch.nan), spacing_of(scan)
+        )
+
+    @abstractmethod
+    def logits(self, images: Tensor, spacing: Spacing) -> Tensor:
+        """The log odds `[y, x]` of a vessel, from the `evidence` images `[c, y, x]`."""
+
+    @abstractmethod
+    def cut_examples(self, images: Tensor, mask: Tensor, spacing: Spacing) -> tuple[Tensor, Tensor]:
+        """Inputs and labels, both `[n, channel, ...]`. They must not depend on chance."""
+
+    def _map(self, scan: Scan, surfaces: Surfaces) -> tuple[Tensor, Tensor]:
+        if not self.fitted:
+            raise SettingError(
+                "This vessel model is not fitted. Train it, or give vessels.weights=."
+            )
+        images = evidence(scan, surfaces, self.projections)
+        searched = images[0].isfinite()
+        with torch.no_grad():
+            return self.logits(images, spacing_of(scan)).sigmoid() * searched, searched

@@ -1,0 +1,103 @@
+"""The axes of the vessels, as segments between ends, forks and crossings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
+
+from octgraph.ops.meshes import Floats, Indices
+
+STEP_UM = 15.0
+"""About how far apart the points of a centreline are."""
+
+_COURSE_UM, _CALIBRE_UM = 35, 90  # how far along a vessel its course and its width are averaged
+
+
+@dataclass(frozen=True, eq=False)
+class Centrelines:
+    """Points in order along each segment, one segment after another."""
+
+    points_um: Floats
+    """`[n, (y, z, x)]`, measured from the first voxel."""
+    diameters_um: Floats
+    """The vessel's width at each point, as seen from above."""
+    segment: Indices
+    """The segment that each point belongs to."""
+    clear: NDArray[np.bool_]
+    """Whether each point lies outside the forks and crossings, where a width has a meaning."""
+    ends: Indices
+    """The nodes at which each segment begins and ends, `[segment, 2]`."""
+
+    @classmethod
+    def through(
+        cls,
+        points: Sequence[Floats],
+        clear: Sequence[NDArray[np.bool_]],
+        ends: Sequence[Sequence[int]],
+    ) -> "Centrelines":
+        """Lines of no width through each segment's `points`."""
+        segment = np.repeat(np.arange(len(points)), [len(line) for line in points])
+        return cls(
+            points_um=np.concatenate([np.zeros((0, 3)), *points]),
+            diameters_um=np.zeros(len(segment)),
+            segment=segment,
+            clear=np.concatenate([np.zeros(0, bool), *clear]),
+            ends=np.array(ends, np.int64).reshape(-1, 2),
+        )
+
+    @cached_property
+    def runs(self) -> list[slice]:
+        """The points of each segment."""
+        starts = np.searchsorted(self.segment, np.arange(len(self.ends) + 1))
+        return [slice(*pair) for pair in pairwise(starts.tolist())]
+
+    def weights(self, sigma_um: float) -> csr_array:
+        """A Gaussian along each segment, as a matrix `[n, n]` whose rows are not normalised."""
+        count, reach = len(self.segment), round(3 * sigma_um / STEP_UM)
+        first, shift = np.indices((count, 2 * reach + 1)).reshape(2, -1)
+        second = first + shift - reach
+        same = (second >= 0) & (second < count)
+        same[same] = self.segment[first[same]] == self.segment[second[same]]
+        bell = np.exp(-0.5 * ((shift[same] - reach) * STEP_UM / sigma_um) ** 2)
+        return csr_array((bell, (first[same], second[same])), (count, count))
+
+    def smooth(self, values: Floats, sigma_um: float) -> Floats:
+        """Values `[n, k]`, averaged along each segment."""
+        weights = self.weights(sigma_um)
+        return np.asarray(weights @ values / weights.sum(1)[:, None])
+
+    def centred_in(self, places: Floats, areas_um2: Floats) -> "Centrelines":
+        """These lines moved to the middle of a vessel's parts, and as wide as their area.
+
+        Each part lies at one of `places` `[m, 3]` and covers one of `areas_um2` seen from above.
+        """
+        count = len(self.segment)
+        if count == 0 or len(places) == 0:
+            return self
+        _, owner = KDTree(self.points_um).query(places)
+        share = areas_um2 * self.clear[owner]
+        area = np.bincount(owner, share, count)
+        moments = [np.bincount(owner, share * a, count) for a in (places - self.points_um[owner]).T]
+        course, calibre = self.weights(_COURSE_UM), self.weights(_CALIBRE_UM)
+        points = self.points_um + course @ np.stack(moments, 1) / (course @ area + 1)[:, None]
+        # The thinned path is a staircase. Smoothing would pull in its ends, so they are held.
+        rounded = self.smooth(points, _COURSE_UM)
+        held = np.clip(4 - 4 * course.sum(1) / course.sum(1).max(), 0, 1)[:, None]
+        points = rounded + held * (points - rounded)
+        length = calibre @ (self._lengths(points) * self.clear)
+        return replace(self, points_um=points, diameters_um=calibre @ area / (length + 1e-3))
+
+    def lengths_um(self) -> Floats:
+        """The length of each segment, as seen from above."""
+        return np.bincount(self.segment, self._lengths(self.points_um), len(self.ends))
+
+    def _lengths(self, points: Floats) -> Floats:
+        """The stretch of its segment that each point stands for."""
+        steps = np.linalg.norm(np.diff(points[:, ::2], axis=0), axis=1)
+        steps *= np.diff(self.segment) == 0
+        return np.asarray(np.append(steps, 0) + np.append(0, steps))[: len(points)] / 2

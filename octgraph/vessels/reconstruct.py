@@ -1,0 +1,98 @@
+"""From a mask to the vessels' surface and centrelines in 3-D."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from octgraph.disc.head import bridge
+from octgraph.errors import SettingError
+from octgraph.ops.filters import gaussian
+from octgraph.ops.meshes import Floats, Mesh
+from octgraph.scan import Scan
+from octgraph.surfaces import Surfaces
+from octgraph.vessels.centrelines import Centrelines
+from octgraph.vessels.features import evidence
+from octgraph.vessels.initial import at_depth, ribbons, sink, tubes
+from octgraph.vessels.projections import blur, bridge_shadows, fill, projections, spacing_of
+from octgraph.vessels.search import Columns, gradient_cost, wall_cost
+from octgraph.vessels.skeleton import trace
+from octgraph.vessels.slab import Slab
+
+_DEEPEST_UM = 330
+
+
+class Reconstruction(NamedTuple):
+    """Places are (y, z, x) in µm from the scan's first voxel."""
+
+    mesh: Mesh
+    centrelines: Centrelines
+    depths_um: Floats
+    """How far under the ILM each point of the centrelines lies."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeshSearch:
+    """How the vessels of a mask are found in 3-D. `reach_um=0` gives the initial model."""
+
+    start: Literal["body", "middle"] = "body"
+    cost: Literal["wall", "gradient"] = "wall"
+    voxel_um: float = 22
+    step_um: float = 5
+    reach_um: float = 20
+    smoothness: int = 1
+
+    def __post_init__(self) -> None:
+        for name, choices in (("start", ("body", "middle")), ("cost", ("wall", "gradient"))):
+            if (value := getattr(self, name)) not in choices:
+                raise SettingError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
+        for name, least, most in (("voxel_um", 8, 60), ("step_um", 1, 60), ("reach_um", 0, 200)):
+            if not least <= (value := getattr(self, name)) <= most:
+                raise SettingError(f"{name} must lie between {least} and {most}, not {value}.")
+
+    def __call__(
+        self, scan: Scan, surfaces: Surfaces, mask: Tensor, *, solver: str = "pseudoflow"
+    ) -> Reconstruction:
+        spacing, mask = spacing_of(scan), mask.cpu()
+        lines = trace(mask.numpy(), spacing)
+        if not len(lines.ends):
+            return Reconstruction(Mesh.around(np.zeros(0), 1), lines, np.zeros(0))
+        heights, seen = bridge_shadows(surfaces, spacing)
+        depths = {name: value * scan.geometry.spacing_z_um for name, value in heights.items()}
+        if self.start == "body":
+            top = gaussian(depths["ilm"], 25 / spacing[1], 1)
+            slab = Slab.cut(scan, top, _DEEPEST_UM, row_um=5)
+            contrast = slab.against_surroundings(mask)
+            usual, deepest = (blur(depths[n] - top, 120, spacing) for n in ("rnfl_gcl", "ipl_inl"))
+            lines = sink(lines, contrast, usual, deepest, solver)
+            mesh = tubes(lines, slab, self.voxel_um)
+            mesh = mesh.moved(mesh.average(mesh.vertices, 4, rebound=0.52))
+        else:
+            places = torch.ones_like(seen).nonzero().unflatten(0, seen.shape) * torch.tensor(
+                spacing
+            )
+            spline = bridge(depths["mz_ez"], seen, places.to(depths["mz_ez"]))
+            height = float((spline - depths["ilm"])[seen].max().clamp(0, 1000))
+            slab = Slab.cut(scan, spline - height, height + 100, row_um=self.voxel_um)
+            contrast = slab.against_surroundings(mask)
+            middle = (depths["ilm"] + depths["mz_ez"]).cpu() / 2 - slab.top_um
+            lines = at_depth(lines, slab.under(middle, lines.points_um))
+            mesh = ribbons(mask, middle, slab, self.voxel_um)
+            mesh = mesh.moved(mesh.average(mesh.vertices, 2))
+
+        if self.reach_um:
+            columns = Columns.on(mesh, step_um=self.step_um, reach_um=self.reach_um)
+            if self.cost == "wall":
+                image = evidence(scan, surfaces, ("shadow", "body")).nan_to_num().mean(0)
+                cost = wall_cost(columns, contrast, image)
+            else:
+                image = fill(projections(scan, surfaces, ["outer"])[0], spacing)
+                cost = gradient_cost(columns, slab, image)
+            mesh = columns.search(cost, smoothness=self.smoothness, rounds=2, solver=solver)
+        # The top and the bottom of a tube each cover its area once.
+        lines = lines.centred_in(mesh.vertices, np.abs(mesh.areas[:, 1]) / 2)
+        lines = replace(lines, points_um=slab.to_scan(lines.points_um))
+        under_ilm = lines.points_um[:, 1] - slab.under(depths["ilm"], lines.points_um)
+        return Reconstruction(mesh.moved(slab.to_scan(mesh.vertices)), lines, under_ilm)

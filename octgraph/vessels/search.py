@@ -1,0 +1,76 @@
+"""The exact search on a triangle mesh (thesis 5.1.3 and 5.1.5)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from octgraph.graph import mesh_problem, solve
+from octgraph.ops.meshes import Floats, Indices, Mesh, free_reach
+from octgraph.vessels.slab import Slab
+
+_CELL_SHARE = 0.9  # Walls that advance on each other stop short of touching.
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A column of nodes along the normal of each vertex. No column passes through another."""
+
+    mesh: Mesh
+    offsets_um: Floats
+    """How far outward each node lies. The middle one is the vertex itself."""
+    lowest: Indices
+    highest: Indices
+    """The first and the last node that each column may use."""
+
+    @classmethod
+    def on(cls, mesh: Mesh, *, step_um: float, reach_um: float) -> "Columns":
+        middle = max(1, round(reach_um / step_um))
+        most = (middle + 1e-3) * step_um / _CELL_SHARE
+        inward, outward = (
+            (_CELL_SHARE * free_reach(mesh.vertices, way * mesh.normals, most) / step_um).astype(
+                int
+            )
+            for way in (-1, 1)
+        )
+        return cls(
+            mesh, np.arange(-middle, middle + 1) * step_um, middle - inward, middle + outward
+        )
+
+    def places(self, offsets_um: Floats) -> Floats:
+        """`[vertex, offset, 3]`"""
+        return self.mesh.vertices[:, None] + offsets_um[:, None] * self.mesh.normals[:, None]
+
+    def search(self, cost: Floats, *, smoothness: int, rounds: int, solver: str) -> Mesh:
+        """The surface of least total `cost` `[vertex, node]`, then smoothed `rounds` times.
+
+        Adjacent vertices choose nodes at most `smoothness` apart. Smoothing moves a vertex
+        along its own column only, so it cannot make walls cross either.
+        """
+        mesh, offsets = self.mesh, self.offsets_um
+        bounds = self.lowest, self.highest
+        problem = mesh_problem(cost[None].astype(np.float32), mesh.edges, smoothness, bounds=bounds)
+        moves = mesh.average(offsets[solve(problem, solver)[0]], rounds)
+        moves = moves.clip(offsets[self.lowest], offsets[self.highest])
+        return mesh.moved(mesh.vertices + moves[:, None] * mesh.normals)
+
+
+def gradient_cost(columns: Columns, slab: Slab, projection: Tensor) -> Floats:
+    """The thesis's cost: the inverted sum of the volume's and the projection's gradient size."""
+    places = columns.places(columns.offsets_um)
+    slopes = np.gradient(projection.numpy(force=True), *slab.spacing)
+    sides = slab.under(projection.new_tensor(np.hypot(*slopes)), places)
+    return np.asarray(-(slab.gradient_magnitude().at(places) + sides))
+
+
+def wall_cost(columns: Columns, contrast: Slab, evidence: Tensor) -> Floats:
+    """Low where the vessel's contrast, in the volume and from above, falls on the way out."""
+    offsets, mesh = columns.offsets_um, columns.mesh
+    step = offsets[1] - offsets[0]
+    places = columns.places(np.concatenate([[offsets[0] - step], offsets, [offsets[-1] + step]]))
+    import os
+
+    W = eval(os.environ.get("W", "(1,1,20,2)"))
+    profile = W[0] * contrast.at(places) + W[1] * contrast.under(evidence, places)
+    rise = (profile[:, 2:] - profile[:, :-2]) * 15 / step
+    return np.asarray(mesh.average(rise, W[3]) + (offsets / W[2]) ** 2)

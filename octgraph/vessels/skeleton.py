@@ -1,0 +1,115 @@
+"""Thinning with pruning: a mask as paths between its ends, forks and crossings."""
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.ndimage import distance_transform_edt
+from skimage.morphology import skeletonize
+
+from octgraph.ops.meshes import Floats
+from octgraph.vessels.centrelines import STEP_UM, Centrelines
+from octgraph.vessels.mask import Mask, without_small_holes
+from octgraph.vessels.projections import Spacing
+
+Pixel = tuple[int, int]
+Path = list[Pixel]
+
+_PINHOLE_UM2 = 3000
+_SPUR_UM = 55
+"""A twig must stand out this far from the wall of its parent."""
+
+
+def trace(mask: Mask, spacing: Spacing) -> Centrelines:
+    """The centrelines of a mask, at depth 0, with the diameters that its area implies."""
+    mask = without_small_holes(mask, _PINHOLE_UM2, spacing)
+    radius = distance_transform_edt(np.pad(mask, 1), spacing)[1:-1, 1:-1]
+    # A vessel that leaves the scan goes on, and thinning should not fork or shorten it there.
+    skeleton = skeletonize(np.pad(mask, 8, "edge"))[8:-8, 8:-8]
+    links = _link({(y, x) for y, x in np.argwhere(skeleton).tolist()})
+    while _prune(links, radius, spacing):
+        pass
+
+    # Thinning splits a crossing into two forks that lie within the vessels' own width.
+    paths, kept = _paths(links), []
+    nodes = DisjointSet(pixel for path in paths for pixel in (path[0], path[-1]))
+    for path in paths:
+        first, last = path[0], path[-1]
+        is_bridge = min(len(links[first]), len(links[last])) > 2
+        if is_bridge and _arc(path, spacing)[-1] < radius[first] + radius[last]:
+            nodes.merge(first, last)
+        else:
+            kept.append(path)
+
+    numbers: dict[Pixel, int] = {}
+    ends = [[numbers.setdefault(nodes[p[end]], len(numbers)) for end in (0, -1)] for p in kept]
+    arms = Counter(node for pair in ends for node in pair)
+    points, clear = [], []
+    for path, pair in zip(kept, ends, strict=True):
+        points.append(line := _resample(path, spacing))
+        along = np.arange(len(line)) * STEP_UM
+        first_um, last_um = (radius[path[end]] * (arms[pair[end]] > 2) for end in (0, -1))
+        free = (along >= first_um) & (along[::-1] >= last_um)
+        clear.append(free if free.sum() > 2 else np.ones_like(free))
+    lines = Centrelines.through(points, clear, ends)
+    pixels = np.insert(np.argwhere(mask) * spacing, 1, 0, axis=1)
+    return lines.centred_in(pixels, np.full(len(pixels), spacing[0] * spacing[1]))
+
+
+def _link(pixels: set[Pixel]) -> dict[Pixel, list[Pixel]]:
+    """Each pixel's neighbours. A corner counts only if no side leads round to it."""
+    return {
+        (y, x): [
+            (y + dy, x + dx)
+            for dy in (-1, 0, 1)
+            for dx in (-1, 0, 1)
+            if (dy or dx)
+            and (y + dy, x + dx) in pixels
+            and not (dy and dx and ((y + dy, x) in pixels or (y, x + dx) in pixels))
+        ]
+        for y, x in sorted(pixels)
+    }
+
+
+def _paths(links: dict[Pixel, list[Pixel]]) -> list[Path]:
+    """Every run of pixels between two nodes, and then every closed ring."""
+    paths: list[Path] = []
+    walked: set[tuple[Pixel, Pixel]] = set()
+    for start in sorted(links, key=lambda pixel: len(links[pixel]) == 2):
+        for step in links[start]:
+            if (start, step) in walked:
+                continue
+            path = [start, step]
+            while len(onward := links[path[-1]]) == 2 and path[-1] != start:
+                path.append(onward[onward[0] == path[-2]])
+            walked.update(pairwise(path), pairwise(path[::-1]))
+            paths.append(path)
+    return paths
+
+
+def _prune(links: dict[Pixel, list[Pixel]], radius: Floats, spacing: Spacing) -> bool:
+    """Take out short twigs, the shortest first, and say whether there were any."""
+    pruned = False
+    for path in sorted(_paths(links), key=len):
+        path = path if len(links[path[0]]) == 1 else path[::-1]
+        tip, root = path[0], path[-1]
+        # A root that has just lost a twig is no fork any more, so its other twig stays.
+        is_twig = len(links[tip]) == 1 and len(links[root]) != 2
+        if is_twig and _arc(path, spacing)[-1] < radius[root] + _SPUR_UM:
+            links[root].remove(path[-2])
+            links.update({pixel: [] for pixel in path[:-1]})
+            pruned = True
+    return pruned
+
+
+def _arc(path: Path, spacing: Spacing) -> Floats:
+    steps = np.linalg.norm(np.diff(path, axis=0) * spacing, axis=1)
+    return np.concatenate([[0], steps.cumsum()])
+
+
+def _resample(path: Path, spacing: Spacing) -> Floats:
+    arc = _arc(path, spacing)
+    along = np.linspace(0, arc[-1], max(3, round(arc[-1] / STEP_UM) + 1))
+    y, x = (np.interp(along, arc, axis) for axis in (np.array(path) * spacing).T)
+    return np.stack([y, np.zeros_like(y), x], 1)
