@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import grid_sample
 
 
 def pooling_factor(wanted: float, spacing: float | None) -> int:
@@ -58,3 +59,15 @@ def to_level(position: Tensor, factor: int) -> Tensor:
 def from_level(position: Tensor, factor: int) -> Tensor:
     """The inverse of `to_level`."""
     return (position + 0.5) * factor - 0.5
+
+
+def sample(values: Tensor, places: Tensor) -> Tensor:
+    """Interpolate `[y, x, n]` at `places` `[..., 2]`, each (y, x). Beyond the edge, it repeats.
+
+    >>> sample(torch.tensor([[[0.0], [4.0]]]), torch.tensor([0.0, 0.25]))
+    tensor([1.])
+    """
+    grid = (2 * (places + 0.5) / places.new_tensor(values.shape[:2]) - 1).flip(-1)
+    image, grid = values.permute(2, 0, 1)[None], grid.reshape(1, 1, -1, 2).to(values.dtype)
+    found = grid_sample(image, grid, padding_mode="border", align_corners=False)
+    return found[0, :, 0].T.reshape(*places.shape[:-1], -1)
