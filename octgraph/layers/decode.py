@@ -12,8 +12,9 @@ from torch import Tensor
 from octgraph.graph import optimal_surfaces
 from octgraph.layers.belief import QUANTILES, expected_error
 from octgraph.ops.curves import smooth_curves
+from octgraph.ops.filters import gaussian
 from octgraph.scan import Geometry
-from octgraph.surfaces import Heights
+from octgraph.surfaces import SURFACES, Heights
 
 AGREEMENT_UM = 120
 """A step in a surface is believed if it holds for half this distance, and for two columns."""
@@ -21,6 +22,8 @@ REACH_UM = 60
 """How far the search may stray from the guide, besides what the slope allows between B-scans."""
 SURE_ROWS = 0.7
 """The expected error of a surface that is well seen."""
+LOST_UM = 25
+"""An expected error that the outer bands reach in the optic disc, and hardly in any disease."""
 
 
 def column_heights(belief: Tensor) -> Heights:
@@ -43,7 +46,7 @@ def searched_heights(belief: Tensor, geometry: Geometry, *, slope: float, solver
         # What all surfaces of a B-scan share is the eye's motion, and no disagreement.
         shared = guide.diff(dim=1, prepend=guide[:, :1]).median(0).values.cumsum(0)
         guide = _running_median(guide - shared, y_um, dim=1) + shared
-    guide = guide.round().long().sort(0).values
+    guide = in_order(guide, expected_error(belief, guide)).round().long()
 
     # The guide keeps every limit, so a band that holds it always has a solution.
     reach = math.ceil(REACH_UM / row_um) + rise_y
@@ -71,7 +74,34 @@ def steadied(heights: Heights, error: Tensor, length: float) -> Heights:
     No height moves by more than its expected `error`, so what is clearly seen stays sharp.
     """
     trust = (SURE_ROWS / error.clamp(min=0.1)) ** 2
-    return smooth_curves(heights, trust, length).clamp(heights - error, heights + error)
+    smooth = smooth_curves(heights, trust, length).clamp(heights - error, heights + error)
+    return in_order(smooth, error)
+
+
+def in_order(heights: Heights, error: Tensor) -> Heights:
+    """Heights that do not cross. Of two that did, the one with the larger `error` gives way.
+
+    >>> in_order(torch.tensor([5.0, 3.0, 2.0, 9.0]), torch.tensor([4.0, 1.0, 8.0, 1.0]))
+    tensor([3., 3., 3., 9.])
+    """
+    surface = torch.arange(len(heights), device=heights.device).view(-1, *[1] * (heights.ndim - 1))
+    for surest in error.argsort(0).unsqueeze(1):
+        fixed = heights.gather(0, surest)
+        heights = torch.where(surface < surest, heights.minimum(fixed), heights.maximum(fixed))
+    return heights
+
+
+def layerless(error: Tensor, geometry: Geometry) -> Tensor:
+    """The columns `[y, x]` where the outer bands are nowhere to be found, as in the optic disc.
+
+    They must stand out from the rest of the scan, for a half-trained network is unsure everywhere.
+    """
+    doubt_um = error[SURFACES.index("mz_ez") :].median(0).values * geometry.spacing_z_um
+    doubt = doubt_um.clamp(min=1).log()
+    doubt = gaussian(doubt, AGREEMENT_UM / geometry.spacing_x_um, dim=1)
+    if geometry.bscan_step_um:
+        doubt = gaussian(doubt, AGREEMENT_UM / geometry.bscan_step_um, dim=0)
+    return doubt.exp() > max(LOST_UM, 8 * float(doubt_um.quantile(0.25)))
 
 
 def _running_median(heights: Heights, spacing_um: float, dim: int) -> Heights:

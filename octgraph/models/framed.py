@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from octgraph.errors import SettingError
-from octgraph.layers.decode import steadied
+from octgraph.layers.decode import layerless, steadied
 from octgraph.layers.finish import finish
 from octgraph.layers.frame import Frame, Framed
 from octgraph.layers.locate import locate_retina
@@ -96,7 +96,9 @@ class FramedModel(LearnedLayerModel):
         finally:
             self.train(was_training)
         heights = steadied(heights, error, self.smoothing_um / framed.geometry.spacing_x_um)
-        heights = finish(framed.to_scan(heights), retina)
+        heights = framed.to_scan(heights)
+        heights[1:, framed.widen(layerless(error, framed.geometry).float()) > 0.5] = torch.nan
+        heights = finish(heights, retina)
         error_um = framed.widen(error).clamp(min=0) * self.frame.spacing_z_um
         return Surfaces(heights, error_um.masked_fill(heights.isnan(), torch.nan))
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from octgraph.layers.belief import QUANTILES, expected_error
-from octgraph.layers.decode import column_heights, searched_heights, steadied
+from octgraph.layers.decode import column_heights, layerless, searched_heights, steadied
 from octgraph.scan import Geometry
 
 DENSE = Geometry(spacing_x_um=30, spacing_y_um=30, spacing_z_um=4)
@@ -83,9 +83,25 @@ def test_any_belief_has_a_solution_in_order(shape, slope):
 
 def test_steadying_moves_unsure_heights_and_spares_sure_ones():
     heights = torch.zeros(2, 1, 41)
-    heights[..., 20] = 6
+    heights[1] = 50
+    heights[..., 20] += 6
     error = torch.full_like(heights, 0.5)
     error[1, 0, 20] = 8
     sure, unsure = steadied(heights, error, length=3)[:, 0, 20]
     assert sure == 5.5
-    assert unsure < 0.1
+    assert unsure < 50.1
+
+
+def test_unsure_surfaces_do_not_move_a_sure_one_however_many_they_are():
+    belief = belief_in(planes(100.0, *[40.0] * 10), planes(0.5, *[80.0] * 10))
+    found = search(belief)
+    assert (found[0] - 100).abs().max() <= 2
+
+
+def test_only_a_patch_of_great_doubt_has_no_layers():
+    error = torch.full((11, 30, 100), 0.6)
+    error[:, 5:25, 40:70] = 20
+    lost = layerless(error, DENSE)
+    assert lost[10:20, 45:65].all()
+    assert not lost[:, :38].any()
+    assert not layerless(torch.full_like(error, 20), DENSE).any()
