@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 output: results
+export: [] # also write iowa, nifti or [iowa,nifti]
 
 grid:
   centre: fovea # or scan: where the ETDRS grid lies
