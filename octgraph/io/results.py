@@ -19,6 +19,7 @@ from torch import Tensor
 
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
+from octgraph.io.exports import chosen_formats, export_hashes, exported, replace_exports
 from octgraph.result import Result
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES
@@ -34,7 +35,8 @@ def identify(scan: Scan) -> dict[str, str | None]:
     if digest is None:
         voxels = scan.volume if scan.volume.element_size() == 1 else scan.volume.float()
         digest = hashlib.sha256(voxels.contiguous().numpy(force=True).data).hexdigest()
-    return {"path": str(scan.path.resolve()) if scan.path else None, "sha256": digest}
+    series = f"#{scan.series}" if scan.series else ""
+    return {"path": f"{scan.path.resolve()}{series}" if scan.path else None, "sha256": digest}
 
 
 def stored_scan(folder: Path) -> dict[str, str | None] | None:
@@ -56,8 +58,9 @@ def rounded(measurements: Mapping[str, float]) -> dict[str, float | None]:
 
 
 def arrays(result: Result) -> dict[str, bytes]:
-    """The `.npz` files of a result, by name."""
+    """The `.npz` files of a result and the exports that it was asked for, by name."""
     files = {"surfaces.npz": _npz(result.surfaces.heights)}
+    files |= exported(result.scan, result.surfaces, chosen_formats(result.config.get("export")))
     if result.surfaces.uncertainty_um is not None:
         files["uncertainty.npz"] = _npz(result.surfaces.uncertainty_um)
     return files
@@ -69,6 +72,7 @@ def record(result: Result) -> dict[str, Any]:
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "scan": {**identify(result.scan), "shape": list(result.scan.volume.shape)},
+        "device": result.scan.device,
         "geometry": asdict(result.scan.geometry),
         "status": result.status,
         "reasons": result.reasons,
@@ -83,9 +87,12 @@ def record(result: Result) -> dict[str, Any]:
 
 def write_folder(folder: Path, files: Mapping[str, bytes], content: Mapping[str, Any]) -> None:
     """Write `files` and the record `content`. A new folder appears whole, or not at all."""
+    content = {**content, "exports": export_hashes(files)}
     files = {**files, RECORD: json.dumps(content, indent=1, default=str).encode()}
     if folder.exists():
         _check_replaceable(folder, content["scan"])
+        earlier = json.loads((folder / RECORD).read_bytes()) if stored_scan(folder) else {}
+        replace_exports(folder, files, written=earlier.get("exports", {}))
         for name in FILES:
             if name in files:
                 write_atomically(folder / name, files[name])
