@@ -10,11 +10,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from octgraph.config import build_model, compose
 from octgraph.errors import InputError, NoRetinaError
-from octgraph.io.facts import contradictions
+from octgraph.io.exports import chosen_formats
+from octgraph.io.facts import contradictions, estimates
 from octgraph.io.reading import read
 from octgraph.measure.macula import measure_macula
 from octgraph.measure.quality import doubts
 from octgraph.measure.thickness import thickness_maps
+from octgraph.measure.uneven import on_even_rows
 from octgraph.models.base import LayerModel
 from octgraph.result import Result
 from octgraph.scan import Scan
@@ -50,6 +52,7 @@ class Analyser:
         config = compose("infer") if config is None else config
         self.model = build_model(config) if model is None else model.eval()
         settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+        settings["export"] = chosen_formats(settings["export"])
         if model is not None:
             kind = type(model)
             settings["model"] = {"_target_": f"{kind.__module__}.{kind.__qualname__}"}
@@ -79,7 +82,7 @@ class Analyser:
 def measure(found: Result) -> Result:
     """Work out afresh all that follows from what was found in a scan, or corrected by hand."""
     started, geometry = time.perf_counter(), found.scan.geometry
-    thickness = thickness_maps(found.surfaces, geometry)
+    thickness = on_even_rows(thickness_maps(found.surfaces, geometry), found.scan)
     macula = measure_macula(
         thickness, geometry, centre=found.config["grid"]["centre"], placed=found.placed_fovea
     )
@@ -93,6 +96,6 @@ def measure(found: Result) -> Result:
             *doubts(thickness["retina"], geometry),
             *macula.reasons,
         ),
-        notes=tuple(macula.notes),
+        notes=(*macula.notes, *estimates(geometry.sources)),
         seconds={**found.seconds, "measure": time.perf_counter() - started},
     )
