@@ -13,7 +13,7 @@ from importlib import import_module
 
 from octgraph.errors import OctgraphError, SettingError
 
-COMMANDS = ("infer", "evaluate", "train", "compare")
+COMMANDS = ("infer", "evaluate", "train", "compare", "manifest")
 
 HELP = """\
 octgraph finds the layers of the retina in OCT scans. For research; not a medical device.
@@ -24,6 +24,7 @@ usage: octgraph COMMAND [PATH ...] [KEY=VALUE ...]
   evaluate   score a model against the tracings in a manifest
   train      fit and cross-validate a model
   compare    put runs side by side, with statistics
+  manifest   draft a manifest.csv for a folder of scans
 
 examples:
   octgraph infer                                  analyse a simulated eye
