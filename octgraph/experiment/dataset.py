@@ -14,6 +14,7 @@ from octgraph.errors import InputError
 from octgraph.experiment.selection import selected
 from octgraph.experiment.task import Labels, Task
 from octgraph.io.arrays import natural_order
+from octgraph.io.discovery import each_scan
 from octgraph.io.manifest import Entry, Fault, ManifestError, read_manifest
 from octgraph.io.reading import read_entry
 from octgraph.scan import Geometry, Scan
@@ -77,7 +78,7 @@ def check_dataset(
 
     `facts` are the user's own, which win over the manifest's.
     """
-    entries = read_manifest(manifest, strict=False)
+    entries = list(each_scan(read_manifest(manifest, strict=False)))
     has_subjects = any(entry.subject for entry in entries)
     if need_subjects and not has_subjects:
         raise InputError(
@@ -89,7 +90,7 @@ def check_dataset(
     keys = _keys(entries)
     entries = selected(entries, select or {})
     faults = [fault for entry in entries for fault in entry.faults]
-    checked = (_check(entry, keys[entry.rows], task, facts or {}, faults) for entry in entries)
+    checked = (_check(entry, keys[entry.name], task, facts or {}, faults) for entry in entries)
     cases = [case for case in checked if case]
     if has_subjects:
         faults += [*_subject_faults(entries), *_shared_images(cases)]
@@ -161,15 +162,15 @@ def _label_files(entry: Entry, task: Task) -> dict[str, Path]:
     return {grader: paths[grader] for grader in sorted(paths, key=natural_order)}
 
 
-def _keys(entries: Sequence[Entry]) -> dict[tuple[int, ...], str]:
+def _keys(entries: Sequence[Entry]) -> dict[str, str]:
     stems = {
-        entry.rows: re.sub(r"[^\w-]+", "_", PurePosixPath(entry.name).stem)[:50].strip("_")
+        entry.name: re.sub(r"[^\w-]+", "_", PurePosixPath(entry.name).stem)[:50].strip("_")
         for entry in entries
     }
     counts = Counter(stem.casefold() for stem in stems.values())
     return {
-        entry.rows: stem
-        if (stem := stems[entry.rows]) and counts[stem.casefold()] == 1
+        entry.name: stem
+        if (stem := stems[entry.name]) and counts[stem.casefold()] == 1
         else f"{stem}_{hashlib.sha256(entry.name.encode()).hexdigest()[:8]}"
         for entry in entries
     }
