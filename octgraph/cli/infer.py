@@ -2,7 +2,8 @@
 
 usage: octgraph infer [PATH ...] [KEY=VALUE ...]
 
-A PATH is a Cirrus .img, a TIFF stack, a .npy array, an image, a folder of numbered B-scans,
+A PATH is a scanner's file (.vol, .xml, .e2e, .fda, .fds, .img, DICOM), a volume (NIfTI,
+MetaImage, NRRD, .mat, TIFF, .npy), an image, a folder of numbered B-scans,
 a folder of scans or a manifest.csv. With no PATH, a simulated eye is analysed.
 
   output=FOLDER          where to write (results)
@@ -11,6 +12,7 @@ a folder of scans or a manifest.csv. With no PATH, a simulated eye is analysed.
   grid.centre=scan       lay the ETDRS grid on the scan's centre, not the fovea
   scan.spacing_x_um=...  between A-scans; also _y_um (B-scans) and _z_um (rows)
   scan.eye=OD|OS         scan.region=macula|disc   scan.pattern=raster|lines|circle|radial
+  export=[iowa,nifti]    also write Iowa surfaces XML, or NIfTI labels with the scan
   --show-config          print every setting, and stop
 
 examples:
