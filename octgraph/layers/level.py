@@ -22,7 +22,7 @@ class Level:
         self.z_factor = pooling_factor(row_um, geometry.spacing_z_um)
         self.y_factor = pooling_factor(column_um, step_um)
         self.x_factor = pooling_factor(column_um, geometry.spacing_x_um)
-        self.row_um = self.z_factor * geometry.spacing_z_um
+        self.row_um = float(self.z_factor * geometry.spacing_z_um)
         self.y_um = self.y_factor * step_um if step_um else None
         self.x_um = self.x_factor * geometry.spacing_x_um
         self.voxel_um = self.y_um, self.x_um, self.row_um

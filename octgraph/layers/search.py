@@ -61,7 +61,6 @@ class Search:
         column_um: Likewise between columns, along x and y.
         blur_um: The blur of the flattened image, along x and y.
         smooth_um: The blur of the surfaces' distance from the guide, afterwards.
-        brightest: Brightness is cut off here, so that exudates make no edges.
         subvoxel: Whether a parabola through the costs places surfaces between voxels.
     """
 
@@ -75,14 +74,13 @@ class Search:
         guide_um: float = 0,
         blur_um: float = 0,
         smooth_um: float = 0,
-        brightest: float = math.inf,
         subvoxel: bool = True,
     ) -> None:
         self.guide, self.guide_um = guide, guide_um
         self.targets = {name: Target(**settings) for name, settings in find.items()}
         self.row_um, self.column_um = row_um, column_um
         self.blur_um, self.smooth_um = blur_um, smooth_um
-        self.brightest, self.subvoxel = brightest, subvoxel
+        self.subvoxel = subvoxel
 
     def __call__(self, work: Workspace) -> dict[str, Heights]:
         level = Level(work, row_um=self.row_um, column_um=self.column_um)
@@ -99,8 +97,7 @@ class Search:
 
         margin = 2 + level.rows(max(target.reach_um for target in targets))
         top, bottom = int(lowest.min()) - margin, int(highest.max()) + margin
-        band = level.band(guide + top, bottom - top + 1).clamp_(max=self.brightest)
-        band = level.blur(band, self.blur_um)
+        band = level.blur(level.band(guide + top, bottom - top + 1), self.blur_um)
         cost = torch.stack([_cost(target, work, level, band, guide, top) for target in targets])
 
         found = optimal_surfaces(

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from octgraph.layers.locate import Retina
 from octgraph.layers.recipe import Blend, Workspace
 from octgraph.ops.curves import lower_envelope, smooth_curves
+from octgraph.ops.filters import box, correlate
 from octgraph.scan import Geometry
 from octgraph.surfaces import Heights
 
@@ -31,11 +33,23 @@ class Envelope:
     lift_um: float
 
     def __call__(self, work: Workspace) -> dict[str, Heights]:
-        geometry = work.geometry
-        weights = (2.5 * work.retina.clarity - 1.25).clamp(0, 1)  # bridges shadows and the disc
+        geometry, weights = work.geometry, _resting(work.retina, work.geometry)
         length, lift = self.length_um / geometry.spacing_x_um, self.lift_um / geometry.spacing_z_um
         along = lower_envelope(work[self.source], weights, length, lift)
         return {self.into: _smooth_across(along, weights, geometry, self.length_um / 2)}
+
+
+def _resting(retina: Retina, geometry: Geometry) -> Tensor:
+    """How surely the outer band is the RPE at rest, and not a shadow or a cup's wall or floor."""
+    clear = (2.5 * retina.clarity - 1.25).clamp(0, 1)
+    thickness = retina.rpe - retina.ilm
+    slope = (
+        correlate(retina.rpe, [-0.5, 0, 0.5], -1) * geometry.spacing_z_um / geometry.spacing_x_um
+    )
+    steep = (slope - slope.median(-1, keepdim=True).values).abs() > 0.3
+    odd = steep | (thickness < 0.6 * thickness.median())
+    reach = round(150 / geometry.spacing_x_um)
+    return clear * (box(odd.float(), reach, -1) == 0)
 
 
 def _smooth_across(

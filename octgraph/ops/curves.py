@@ -33,8 +33,19 @@ def smooth_curves(heights: Tensor, weights: Tensor, length: float) -> Tensor:
 
 def lower_envelope(heights: Tensor, weights: Tensor, length: float, tolerance: float) -> Tensor:
     """A smooth curve that ignores where `heights` fall short of it by more than `tolerance`."""
-    curve = smooth_curves(heights, weights, length)
-    for _ in range(8):
-        shortfall = (curve - heights).clamp(min=0) / tolerance
-        curve = smooth_curves(heights, weights / (1 + shortfall**2) ** 2, length)
+    trust = weights
+    for _ in range(9):
+        # A spline straightens towards its ends, so it is given only what a parabola leaves.
+        bowl = _parabolas(heights, trust)
+        curve = bowl + smooth_curves(heights - bowl, trust, length)
+        trust = weights / (1 + ((curve - heights).clamp(min=0) / tolerance) ** 2) ** 2
     return curve
+
+
+def _parabolas(heights: Tensor, weights: Tensor) -> Tensor:
+    """The weighted least-squares parabola of each row."""
+    x = torch.linspace(-1, 1, heights.shape[-1], dtype=torch.double, device=heights.device)
+    basis = torch.stack([x**0, x, x**2][: len(x)], -1)
+    weighted = basis.T * weights.clamp(min=LEAST_WEIGHT)[..., None, :]
+    coefficients = torch.linalg.solve(weighted @ basis, weighted @ heights.double()[..., None])
+    return (basis @ coefficients)[..., 0].to(heights)
