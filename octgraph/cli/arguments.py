@@ -56,6 +56,10 @@ def run(
             overrides = composer.with_task(arguments.overrides)
             overrides = [composer.choose(override, sweep=True) for override in overrides]
             config, fixed = _check_sweep(composer, overrides)
+            # Hydra first composes without the swept choices, so a model's settings may be absent.
+            forced = {key for key in fixed if key.startswith(tuple(f"{k}." for k in MODEL_KEYS))}
+            overrides = [f"++{o}" if o.partition("=")[0] in forced else o for o in overrides]
+            fixed |= {f"++{key}" for key in forced}
 
             def launch(job: Callable[[DictConfig], None], more: Sequence[str]) -> None:
                 hydra.multirun(name, job, [*overrides, *more, "hydra.mode=MULTIRUN"])
