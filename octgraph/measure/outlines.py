@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 from skimage.measure import find_contours
 
@@ -24,7 +25,7 @@ def outline(mask: Mask, spacing_um: Sequence[float]) -> Points:
     """
     points = [np.empty((0, 2))]
     for contour in find_contours(mask, 0.5) if min(mask.shape) > 1 else ():
-        corners = contour * spacing_um
+        corners = _without_stairs(contour) * spacing_um
         along = np.r_[0, np.hypot(*np.diff(corners, axis=0).T).cumsum()]
         places = np.arange(0, along[-1], _STEP_UM)
         points.append(np.stack([np.interp(places, along, axis) for axis in corners.T], 1))
@@ -65,6 +66,14 @@ def disc_errors(found: Mask, true: Mask, spacing_um: Sequence[float]) -> Iterato
     yield Tally("cdr_error", "cup", abs(ratio - true_ratio), 1)
     yield Tally("cdr", "cup", ratio, 1)
     yield Tally("reference_cdr", "cup", true_ratio, 1)
+
+
+def _without_stairs(contour: Points) -> Points:
+    """The nearest point of a staircase is one of its tips, which would make errors look small."""
+    if (contour[0] != contour[-1]).any():
+        return np.asarray(gaussian_filter1d(contour, 1.2, axis=0, mode="nearest"))
+    ring = gaussian_filter1d(contour[:-1], 1.2, axis=0, mode="wrap")
+    return np.concatenate([ring, ring[:1]])
 
 
 def _regions(disc: Mask, cup: Mask) -> dict[str, Mask]:

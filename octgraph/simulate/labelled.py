@@ -1,19 +1,23 @@
 """Simulated discs in the form that experiments take."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from octgraph.scan import Scan
 from octgraph.simulate.discs import simulate_disc
-from octgraph.simulate.scanners import Scanner
+from octgraph.simulate.scanners import SCANNERS, Scanner
+
+LIGHT_CIRRUS = replace(SCANNERS["cirrus"], shape=(128, 320, 128), spacing_z_um=6.0)
+"""Cirrus's A-scans and speckle in an eighth of its voxels: 3.8 mm across, with coarser rows."""
 
 
 def labelled_disc(
-    seed: int, *, scanner: str | Scanner = "cirrus", visit: int = 0
+    seed: int, *, scanner: str | Scanner | None = None, visit: int = 0
 ) -> tuple[Scan, dict[str, NDArray[Any]]]:
     """A scan with its true `disc` and `cup`. Even seeds are right eyes, and odd ones left."""
     scan, _, truth = simulate_disc(
-        seed, scanner=scanner, eye="OS" if seed % 2 else "OD", visit=visit
+        seed, scanner=scanner or LIGHT_CIRRUS, eye="OS" if seed % 2 else "OD", visit=visit
     )
     return scan, {"disc": truth.disc.numpy(), "cup": truth.cup.numpy()}

@@ -1,0 +1,57 @@
+"""The sweep over eleven values of k, beside scikit-learn's GridSearchCV on the same features.
+
+Both learn from the same A-scans of simulated discs and score the same others, on one thread.
+"""
+
+import time
+
+import numpy as np
+import torch
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.neighbors import KNeighborsClassifier
+
+from octgraph.disc.features import FEATURE_SETS, describe
+from octgraph.disc.head import find_nerve_head
+from octgraph.disc.selection import Labelled, Rehearsal
+from octgraph.simulate.labelled import labelled_disc
+
+KS = list(range(1, 102, 10))
+
+
+def labelled(seed: int) -> Labelled:
+    scan, truth = labelled_disc(seed)
+    window = describe(find_nerve_head(scan))
+    masks = window.cut(torch.from_numpy(np.stack([truth["disc"], truth["cup"]])))
+    return window.features(FEATURE_SETS["thesis"]), (masks > 0.5).sum(0)
+
+
+def grid_search(rehearsal: Rehearsal) -> np.ndarray:
+    queries = rehearsal.queries[rehearsal.patches[:, 4]]
+    search = GridSearchCV(
+        KNeighborsClassifier(),
+        {"n_neighbors": KS},
+        scoring=make_scorer(f1_score, labels=[1, 2], average="macro"),
+        cv=PredefinedSplit(np.repeat([-1, 0], [len(rehearsal.points), len(queries)])),
+        refit=False,
+    )
+    features, labels = (rehearsal.points, queries), (rehearsal.labels, rehearsal.truth)
+    search.fit(torch.cat(features).numpy(), torch.cat(labels).numpy())
+    return 2 * search.cv_results_["mean_test_score"]
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    scans = [labelled(seed) for seed in range(8)]
+    rehearsal = Rehearsal.draw(
+        scans[:4], scans[4:], points=20_000, tried=10_000, generator=torch.manual_seed(0)
+    )
+    start = time.process_time()
+    (ours,) = rehearsal.dice(range(10), KS, ["none"])
+    between = time.process_time()
+    theirs = grid_search(rehearsal)
+    our_seconds, their_seconds = between - start, time.process_time() - between
+    print(f"octgraph      {our_seconds:6.2f} s\nGridSearchCV  {their_seconds:6.2f} s")
+    print(
+        f"{their_seconds / our_seconds:.1f}×; the scores differ by {abs(theirs - ours).max():.1e}"
+    )
