@@ -9,6 +9,7 @@ import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
+from octgraph.io.discovery import each_scan
 from octgraph.io.facts import FACTS, parse_facts
 from octgraph.io.manifest import read_manifest
 from octgraph.io.reading import read
@@ -19,8 +20,11 @@ from octgraph.transforms.tensors import as_image, en_face, with_affine
 def manifest_items(path: str | Path) -> list[dict[str, Any]]:
     """A manifest as items for MONAI's data sets: `image`, `label` if traced, and the columns."""
     items = []
-    for entry in read_manifest(path):
-        item: dict[str, Any] = {**entry.columns, "image": str(entry.path)}
+    for entry in each_scan(read_manifest(path)):
+        item: dict[str, Any] = {
+            **entry.columns,
+            "image": entry.address if entry.series else str(entry.path),
+        }
         if tracings := entry.labels.get("surfaces"):
             item["label"] = [str(tracing) for tracing in tracings.values()]
         items.append(item)
