@@ -92,7 +92,9 @@ def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
     if not layered:
         raise no_retina
     clarity = unpool(clarity / clarity[visible].median().clamp(min=0.1), x_factor, width, -1)
-    ilm, rpe = smooth_curves(ilm, visible, 0.5), smooth_curves(rpe, visible, 150 / column_um)
+    # Registration dims the outermost A-scans, and there the ILM would sink to a brighter edge.
+    inland = visible & pad(torch.ones_like(visible[:, 2:]), (1, 1))[:, : visible.shape[1]]
+    ilm, rpe = smooth_curves(ilm, inland, 0.5), smooth_curves(rpe, visible, 150 / column_um)
     ilm, rpe = from_level(unpool(torch.stack([ilm, rpe]), x_factor, width, -1), z_factor)
     visible = (unpool(visible.float(), x_factor, width, -1) > 0.5) & (first_row < last_row)
     inner_visible = visible & (ilm > first_row + z_factor) & (ilm < last_row - z_factor)
@@ -143,8 +145,8 @@ def _search(cost: Tensor, slope: float, motion: Heights, grid: Geometry, solver:
     along_y = None
     if grid.bscan_step_um:
         # The limit never forbids a flat surface, so a wrong estimate of the motion does no harm.
-        along_y = math.ceil(slope * y_factor * grid.bscan_step_um / grid.spacing_z_um)
-        along_y = along_y + group.diff(dim=0).abs().long()
+        step = math.ceil(slope * y_factor * grid.bscan_step_um / grid.spacing_z_um)
+        along_y = step + group.diff(dim=0).abs().long()
     along_x = math.ceil(slope * grid.spacing_x_um / grid.spacing_z_um)
     found = optimal_surfaces(cost[None], (along_y, along_x), solver=solver)[0]
     return unpool(refine_minimum(cost, found) - group, y_factor, len(motion), 0) + motion

@@ -47,5 +47,7 @@ def _parabolas(heights: Tensor, weights: Tensor) -> Tensor:
     x = torch.linspace(-1, 1, heights.shape[-1], dtype=torch.double, device=heights.device)
     basis = torch.stack([x**0, x, x**2][: len(x)], -1)
     weighted = basis.T * weights.clamp(min=LEAST_WEIGHT)[..., None, :]
-    coefficients = torch.linalg.solve(weighted @ basis, weighted @ heights.double()[..., None])
+    coefficients: Tensor = torch.linalg.solve(
+        weighted @ basis, weighted @ heights.double()[..., None]
+    )
     return (basis @ coefficients)[..., 0].to(heights)

@@ -1,6 +1,5 @@
 """Thin-plate splines."""
 
-import numpy as np
 import torch
 from scipy.interpolate import RBFInterpolator
 from torch import Tensor
@@ -9,6 +8,6 @@ from torch import Tensor
 def thin_plate_spline(points: Tensor, values: Tensor, queries: Tensor) -> Tensor:
     """The least bent surface through `values` `[n, ...]` at `points` `[n, axes]`, at `queries`."""
     varying = points.amax(0) > points.amin(0)  # points on a line have no plane to fit
-    known, wanted = (np.float64(at[:, varying].numpy(force=True)) for at in (points, queries))
+    known, wanted = (at[:, varying].double().numpy(force=True) for at in (points, queries))
     spline = RBFInterpolator(known, values.numpy(force=True), kernel="thin_plate_spline")
     return torch.from_numpy(spline(wanted)).to(values)

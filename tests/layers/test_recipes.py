@@ -158,3 +158,16 @@ def test_both_solvers_give_the_same_surfaces(model, name, eye):
 def test_a_step_that_uses_an_unknown_surface_is_named(eye):
     with pytest.raises(SettingError, match=r"Step 'bm'.*'choroid'"):
         build("model=graph", "model.steps.bm.guide=choroid").segment(eye[0])
+
+
+def test_dim_outermost_ascans_do_not_sink_the_ilm(eye):
+    scan, truth = eye
+    volume = scan.volume.float()
+    volume[..., -2:] *= 0.3
+    ilm = build("model=graph").segment(replace(scan, volume=volume)).heights[0]
+    assert (ilm - truth[0])[:, -4:].abs().max() * scan.geometry.spacing_z_um < 25
+
+
+def test_spacings_may_be_whole_numbers(model, name, eye):
+    geometry = replace(eye[0].geometry, spacing_x_um=47, spacing_y_um=240, spacing_z_um=4)
+    assert error_um(model, replace(eye[0], geometry=geometry), eye[1]) < TOLERANCE_UM[name]
