@@ -23,6 +23,8 @@ class Disc:
     cup: Tensor
     opening: Tensor | None = None
     """Points `[n, 3]` round Bruch's membrane opening, as (y, z, x) in voxels, if it was found."""
+    seen: float = 1.0
+    """The share of that ring on which the membrane plainly ends. The rest is interpolated."""
 
     def __post_init__(self) -> None:
         if self.disc.ndim != 2 or self.disc.shape != self.cup.shape:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from octgraph.disc.ilm import follow_cup
+from octgraph.disc.region import find_hole, offsets_um
+from octgraph.errors import InputError
 from octgraph.layers.locate import Retina
 from octgraph.layers.recipe import Workspace, prepare
 from octgraph.layers.search import Search
@@ -22,6 +24,7 @@ Reference = Literal["mz_ez", "bm"]
 
 EXCLUDED_UM = 1200
 """Within this distance of the disc's centre, the spline ignores the surface."""
+WIDEST_BSCAN_STEP_UM = 260
 _KNOT_UM = 400
 
 _OUTER_BAND = Search(
@@ -68,11 +71,15 @@ class NerveHead:
 
     def offsets_um(self, origin: tuple[float, float]) -> Tensor:
         """Each A-scan's (y, x) from `origin`, which is in voxels: `[y, x, 2]`."""
-        axes = [
-            (torch.arange(size, device=self.ilm.device) - start) * spacing
-            for size, start, spacing in zip(self.ilm.shape, origin, self.spacing_um, strict=True)
-        ]
-        return torch.stack(torch.meshgrid(axes, indexing="ij"), -1)
+        return offsets_um(self.ilm, self.scan.geometry, origin)
+
+    def window(self, reach_um: float) -> tuple[slice, slice]:
+        """The B-scans and the A-scans within `reach_um` of the centre."""
+        rows, columns = (
+            slice(max(0, round(middle - reach_um / step)), round(middle + reach_um / step) + 1)
+            for middle, step in zip(self.centre, self.spacing_um, strict=True)
+        )
+        return rows, columns
 
     def spline(self, surface: Reference = "mz_ez") -> Heights:
         """A thin-plate spline through the surface outside the disc, carried across the disc."""
@@ -125,15 +132,21 @@ def bridge(heights: Heights, known: Tensor, offsets_um: Tensor) -> Heights:
     return fitted.reshape(heights.shape) + motion
 
 
+def is_cube(scan: Scan) -> bool:
+    """Whether the B-scans are close and many enough to outline a disc."""
+    step_um = scan.geometry.bscan_step_um or torch.inf
+    return step_um <= WIDEST_BSCAN_STEP_UM and len(scan.volume) >= 5
+
+
 def find_nerve_head(scan: Scan, *, solver: str = "pseudoflow") -> NerveHead:
     """The three surfaces of a raster scan about the disc. Raises `NoRetinaError` without one."""
+    geometry = scan.geometry
+    if not is_cube(scan):
+        raise InputError(
+            f"{scan.path or 'The scan'} cannot show the disc's outline, which needs a raster of "
+            f"B-scans at most {WIDEST_BSCAN_STEP_UM} µm apart."
+        )
     work = prepare(scan, solver=solver)
     outer = _OUTER_BAND(work)
-    ilm = follow_cup(work, slice(None), slice(None))
-    geometry = scan.geometry
-    hole = (1 - work.retina.clarity) * work.retina.visible
-    hole = gaussian(hole, 400 / (geometry.bscan_step_um or torch.inf), 0)
-    hole = gaussian(hole, 400 / geometry.spacing_x_um, 1)
-    core = (hole > 0.75 * hole.max()).nonzero().float().median(0).values
-    centre = float(core[0]), float(core[1])
-    return NerveHead(scan, work, ilm, outer["mz_ez"], outer["bm"], centre)
+    centre = find_hole(work.retina, geometry)
+    return NerveHead(scan, work, follow_cup(work), outer["mz_ez"], outer["bm"], centre)

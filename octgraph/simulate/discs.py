@@ -17,7 +17,7 @@ from octgraph.optic_disc import Disc
 from octgraph.scan import Eye, Scan
 from octgraph.simulate.anatomy import TYPICAL_DISC
 from octgraph.simulate.eyes import choose, drift, grow_eye, photograph
-from octgraph.simulate.fundus import Fundus, Map, Place, ramp
+from octgraph.simulate.fundus import Fundus, Map, Place, log_uniform, ramp
 from octgraph.simulate.nerve_head import gather_fibres, hollow_out, shape_border
 from octgraph.simulate.scanners import SCANNERS, Scanner
 from octgraph.simulate.tissue import Pocket, Tissue
@@ -121,7 +121,7 @@ class _NerveHead:
 
     def __call__(self, tissue: Tissue, rng: Generator) -> None:
         fundus = tissue.fundus
-        radius, ratio = rng.uniform(680, 1000), rng.uniform(0.25, 0.85)
+        radius, ratio = log_uniform(rng, 660, 1200), rng.uniform(0.25, 0.85)
         self.opening = _Outline.draw(rng, tissue.disc, radius)
         outside = self.opening.beyond(fundus)
         # A large cup has cost fibres.
@@ -129,7 +129,9 @@ class _NerveHead:
         gather_fibres(tissue, rng, fundus.distance(tissue.disc), outside, radius)
         atrophy = (rng.random() < _ATROPHY_SHARE) * rng.uniform(100, 400)
         crescent = atrophy * ramp(fundus.nasal - tissue.disc[0], 300, -700)
-        shape_border(tissue, rng, outside, bare=ramp(outside - crescent, 30, -10))
+        shape_border(
+            tissue, rng, outside, bare=ramp((outside - crescent) / (1 + crescent / 80), 20, -20)
+        )
         self.membrane_um = tissue.bm_depth_um.copy()
 
         shift = radius * (1 - ratio) * rng.uniform((-0.4, -0.15), (0.05, 0.15))
@@ -143,12 +145,15 @@ class _NerveHead:
         inward = ratio * radius * rng.uniform(0.35, 0.8)
         fall = ramp(beyond / wall, inward * rng.uniform(0.5, 0.9), -inward)
         dip = (200 + 500 * ratio) * rng.uniform(0.7, 1.3) * fall
+        dip *= 1 + rng.uniform(0, 0.35) * np.tanh((fundus.nasal - centre[0]) / 400)
         _shade_under_vessels(tissue)
         # In a tilted disc the canal's bright temporal wall slopes into view inside the opening.
-        shelf = max(0, rng.uniform(-300, 500)) * ramp(fundus.nasal - tissue.disc[0], 200, -radius)
+        shelf = max(0, rng.uniform(-120, 650)) * ramp(fundus.nasal - tissue.disc[0], 200, -radius)
         canal = np.clip((40 - outside) / (shelf + 40), 0, 1)
         pale = np.maximum(ramp(beyond, 60, -60), ramp(canal, 1, 0.7))
         hollow_out(tissue, rng, outside, pale, dip, canal)
+        tissue.tint("sclera", "sclera", rng.uniform(0.7, 1.0), tissue.in_disc * ramp(canal, 1, 0.7))
+        tissue.tint("reflex", "rnfl", 0.75, rng.random() * ramp(outside, 300, -150))
 
 
 def _shade_under_vessels(tissue: Tissue) -> None:

@@ -1,0 +1,101 @@
+"""Bruch's membrane opening in rasters and in radial scans."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from octgraph.disc.head import EXCLUDED_UM, NerveHead
+from octgraph.disc.ring import ABOVE_UM, BELOW_UM, REACH_UM, ROW_UM, STEP_UM, Spokes, find_ring
+from octgraph.layers.recipe import Workspace
+from octgraph.ops.bands import gather_band
+from octgraph.ops.curves import smooth_curves
+from octgraph.ops.filters import gaussian
+from octgraph.ops.resample import pooling_factor, sample, to_level
+from octgraph.surfaces import Heights
+
+_SPOKES = 96
+_PLAIN_END = 0.15
+
+
+class Opening(NamedTuple):
+    """The ring, and how much of it could be seen."""
+
+    points: Tensor
+    """`[n, 3]`, as (y, z, x) in voxels, in order round the ring."""
+    seen: float
+    """The share of the spokes on which the membrane plainly ends."""
+
+
+def find_opening(head: NerveHead) -> Opening:
+    """The opening in a raster. The spokes are laid again until they start from its middle."""
+    guide = head.spline("bm")
+    spacing, centre = guide.new_tensor(head.spacing_um), guide.new_tensor(head.centre)
+    near = head.window(REACH_UM + 400)
+    corner = guide.new_tensor([axis.start for axis in near])
+    band = _band(head.work, guide, near)
+    angle = torch.arange(_SPOKES, device=guide.device) * 2 * math.pi / _SPOKES
+    rays = torch.stack([angle.sin(), angle.cos()], 1) / spacing
+    for _ in range(3):
+        places = centre - corner + rays[:, None] * _radii_um(guide)[:, None]
+        ring = find_ring(_spokes(band, places, head.work), head.work.solver)
+        points = centre + rays * ring.radius_um[:, None]
+        before, centre = centre, (points.amin(0) + points.amax(0)) / 2
+        if ((centre - before) * spacing).norm() < 100:
+            break
+    return _opening(points, ring.depth_um, ring.trust, guide, head.work)
+
+
+def find_radial_opening(work: Workspace, halves: Tensor) -> Opening:
+    """The opening in B-scans that cross at their middles, with one point on each half.
+
+    `halves` `[2n, 2]` lists them in order round the disc: the B-scan, and -1 or 1 for its side.
+    """
+    retina, spacing_um = work.retina, work.geometry.spacing_x_um
+    middle = (retina.rpe.shape[1] - 1) / 2
+    columns = torch.arange(retina.rpe.shape[1], device=retina.rpe.device)
+    outside = retina.outer_visible & ((columns - middle).abs() * spacing_um > EXCLUDED_UM)
+    guide = smooth_curves(retina.rpe, 100 * outside, 1500 / spacing_um)
+    bscan, side = halves.to(guide).T
+    x = middle + side[:, None] * _radii_um(guide) / spacing_um
+    places = torch.stack([bscan[:, None].expand_as(x), x], -1)
+    band = _band(work, guide, (slice(None), slice(None)))
+    ring = find_ring(_spokes(band, places, work), work.solver)
+    points = torch.stack([bscan, middle + side * ring.radius_um / spacing_um], 1)
+    return _opening(points, ring.depth_um, ring.trust, guide, work)
+
+
+def _radii_um(like: Tensor) -> Tensor:
+    return torch.arange(0, REACH_UM, STEP_UM, device=like.device)
+
+
+def _factor(work: Workspace) -> int:
+    return pooling_factor(2.5 * ROW_UM, work.geometry.spacing_z_um)
+
+
+def _band(work: Workspace, guide: Heights, window: tuple[slice, slice]) -> Tensor:
+    """The scan's brightness about the guide. A-scans are mixed only once flattened."""
+    factor, geometry = _factor(work), work.geometry
+    row_um = factor * geometry.spacing_z_um
+    top = to_level(guide[window], factor) - ABOVE_UM / row_um
+    rows = math.ceil((ABOVE_UM + BELOW_UM) / row_um) + 1
+    band = gather_band(work.pyramid.columns(factor)[window], top, rows)
+    band = (band - work.retina.dark) / (work.retina.bright - work.retina.dark)
+    return gaussian(band, 12 / geometry.spacing_x_um, 1)
+
+
+def _spokes(band: Tensor, places: Tensor, work: Workspace) -> Spokes:
+    rows = torch.arange(0, ABOVE_UM + BELOW_UM, ROW_UM, device=band.device)
+    rows = rows / (_factor(work) * work.geometry.spacing_z_um)
+    finer = (1 - (torch.arange(band.shape[-1], device=band.device)[:, None] - rows).abs()).relu()
+    scanned = (places > -0.5) & (places < places.new_tensor(band.shape[:2]) - 0.5)
+    return Spokes(sample(band, places) @ finer, scanned.all(-1))
+
+
+def _opening(
+    points: Tensor, depth_um: Tensor, trust: Tensor, guide: Heights, work: Workspace
+) -> Opening:
+    z = sample(guide[..., None], points)[:, 0] + depth_um / work.geometry.spacing_z_um
+    seen = float((trust > _PLAIN_END).float().mean())
+    return Opening(torch.stack([points[:, 0], z, points[:, 1]], 1), seen)
