@@ -10,6 +10,9 @@ from octgraph.errors import InputError
 CLASSES = ("background", "rim", "cup")
 """The meaning of the labels 0, 1 and 2."""
 
+CUP_PLANE_UM = 150.0
+"""The usual height of the cup's reference plane above Bruch's membrane opening."""
+
 
 @dataclass(frozen=True, eq=False)
 class Disc:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import max_pool1d
 
 from octgraph.graph import optimal_surfaces
+from octgraph.layers.locate import Retina
 from octgraph.layers.recipe import Workspace
 from octgraph.ops.bands import gather_band
 from octgraph.ops.filters import gaussian, window_mean
@@ -39,6 +40,12 @@ def follow_cup(work: Workspace) -> Heights:
     step = math.ceil(_WALL_SLOPE * geometry.spacing_x_um / row_um)
     found = optimal_surfaces(cost[None], (None, step), solver=work.solver)[0]
     return _refine(work, from_level(refine_minimum(cost, found), factor))
+
+
+def where_seen(ilm: Heights, retina: Retina) -> Heights:
+    """The ILM, and NaN where it has left the image."""
+    margin = 0.02 * (retina.last_row - retina.first_row)
+    return ilm.where((ilm > retina.first_row + 1) & (ilm < retina.last_row - margin), torch.nan)
 
 
 def _blur(work: Workspace, columns: Tensor, sigma_um: float) -> Tensor:

@@ -132,6 +132,9 @@ class _NerveHead:
         shape_border(
             tissue, rng, outside, bare=ramp((outside - crescent) / (1 + crescent / 80), 20, -20)
         )
+        # The thick nasal rim shades the RPE, so that it fades well before it ends.
+        nasal_rim = ramp(outside, 550, 0) * ramp(fundus.nasal - tissue.disc[0], -radius, radius / 2)
+        tissue.loss["rnfl"] += rng.uniform(0, 0.5) * nasal_rim
         self.membrane_um = tissue.bm_depth_um.copy()
 
         shift = radius * (1 - ratio) * rng.uniform((-0.4, -0.15), (0.05, 0.15))

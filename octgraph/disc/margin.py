@@ -1,0 +1,86 @@
+"""The disc and cup that follow from an opening, and the layers about it."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from octgraph.disc.head import is_cube
+from octgraph.disc.opening import Opening
+from octgraph.errors import InputError
+from octgraph.measure.opening import Canal
+from octgraph.ops.bands import gather_band
+from octgraph.ops.resample import sample
+from octgraph.optic_disc import Disc
+from octgraph.result import Result
+from octgraph.scan import Scan
+from octgraph.surfaces import Heights, Surfaces
+
+_SOURCE_UM = 90
+_BLEND_UM = 200
+
+
+def disc_within(opening: Opening, scan: Scan, ilm: Heights, plane_um: float) -> Disc:
+    """The opening as the disc. Its cup is where the ILM lies under the reference plane."""
+    canal = _canal(scan, opening.points)
+    inside = canal.beyond_um < 0
+    cup = inside & ~(canal.cup_depth_um(ilm.numpy(force=True), plane_um) <= 0)
+    masks = torch.from_numpy(np.stack([inside, cup])).to(ilm.device)
+    return Disc(masks[0], masks[1], opening.points, opening.seen)
+
+
+def disc_from_margin(result: Result, mask: Tensor) -> tuple[Disc, Surfaces]:
+    """A raster's disc and surfaces once a person has moved its margin to enclose `mask`."""
+    scan, before, ilm = result.scan, result.disc, result.surfaces.heights[0]
+    if before is None or before.opening is None or not is_cube(scan) or not mask.any():
+        raise InputError("Only a disc that was outlined in a raster can be moved, and not away.")
+    # Each point of the ring slides along its ray to the mask's edge, and keeps its depth.
+    centre = mask.nonzero().float().mean(0)
+    rays = before.opening[:, [0, 2]] - before.opening[:, [0, 2]].mean(0)
+    share = torch.linspace(0, 3, 601, device=mask.device)
+    covered = sample(
+        pad(mask.float(), [1] * 4)[..., None], 1 + centre + share[:, None, None] * rays
+    )
+    points = before.opening.clone()
+    points[:, [0, 2]] = centre + torch.trapezoid(covered, share, dim=0) * rays
+    depth_um = _canal(scan, points).cup_depth_um(ilm.numpy(force=True), result.cup_plane_um)
+    is_planar = "plane_um" in result.config.get("disc", {})
+    cup = ~(torch.from_numpy(depth_um).to(mask.device) <= 0) if is_planar else before.cup
+    return Disc(mask, cup & mask, points), open_layers(result.surfaces, scan, points, ilm)
+
+
+def fill_opening(scan: Scan, points: Tensor) -> Scan:
+    """The scan with the retina carried across the opening, so that no layer sinks into the cup.
+
+    Each A-scan inside becomes a copy of the nearest one outside, moved along the opening's plane.
+    """
+    canal = _canal(scan, points)
+    volume, plane = scan.volume.clone(), torch.from_numpy(canal.plane).to(points.device)
+    for y, beyond_um in enumerate(torch.from_numpy(canal.beyond_um).to(points.device)):
+        inside, outside = (beyond_um < 0).nonzero()[:, 0], (beyond_um > _SOURCE_UM).nonzero()[:, 0]
+        if len(inside) and len(outside):
+            source = outside[(inside[:, None] - outside).abs().argmin(1)]
+            shift = (plane[y, source] - plane[y, inside]).round().long()
+            volume[y, :, inside] = gather_band(volume[y].T[source], shift, volume.shape[1]).T
+    return replace(scan, volume=volume)
+
+
+def open_layers(surfaces: Surfaces, scan: Scan, points: Tensor, ilm: Heights) -> Surfaces:
+    """Any model's surfaces with the cup's `ilm`, and no others, inside the opening."""
+    beyond_um = torch.from_numpy(_canal(scan, points).beyond_um).to(surfaces.heights)
+    inside, own = beyond_um < 0, surfaces.heights[0]
+    share = (1 - beyond_um / _BLEND_UM).clamp(0, 1)
+    blend = own.nan_to_num().lerp(ilm, share.where(own.isfinite(), 1))
+    top = torch.where(share > 0, blend, own)
+    others = torch.where(surfaces.heights[1:] < top, top, surfaces.heights[1:])
+    heights = torch.cat([top[None], others.masked_fill(inside, torch.nan)])
+    uncertainty_um = surfaces.uncertainty_um
+    if uncertainty_um is not None:
+        uncertainty_um = uncertainty_um.masked_fill(inside, torch.nan)
+    return replace(surfaces, heights=heights, uncertainty_um=uncertainty_um)
+
+
+def _canal(scan: Scan, points: Tensor) -> Canal:
+    return Canal(scan, points.double().numpy(force=True))

@@ -1,0 +1,192 @@
+"""The measurements of a scan of the disc, and why any are missing."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octgraph.measure.etdrs import LEAST_COVERAGE
+from octgraph.measure.opening import Canal, values_at
+from octgraph.measure.sectors import (
+    CLOCK_HOURS,
+    QUADRANTS,
+    SIX,
+    WHOLE,
+    bearings,
+    directions,
+    sector_means,
+)
+from octgraph.measure.thickness import Map
+from octgraph.optic_disc import CUP_PLANE_UM, Disc
+from octgraph.scan import Scan
+from octgraph.surfaces import Surfaces
+
+CIRCLE_RADIUS_UM = 1730
+TSNIT_DEGREES = np.arange(256) * 360 / 256
+
+_RNFL_SECTORS = {"circle": WHOLE, "quadrant": QUADRANTS, "sector": SIX, "clock": CLOCK_HOURS}
+_DOUBTFUL_SEEN = 0.6
+_USUAL_AREA_MM2 = (0.9, 4.8)
+
+COLUMNS = (
+    *(f"{part}_area_mm2" for part in ("disc", "cup", "rim", "bmo")),
+    *("cup_volume_mm3", "cup_mean_depth_um", "cup_max_depth_um"),
+    *("cup_to_disc_linear", "cup_to_disc_vertical"),
+    *(f"mrw_{name}_um" for name in (*WHOLE, *SIX)),
+    "rnfl_circle_diameter_um",
+    *(f"rnfl_{kind}_{name}_um" for kind, sectors in _RNFL_SECTORS.items() for name in sectors),
+    *("disc_x_um", "disc_y_um"),
+)
+
+
+@dataclass
+class NerveHeadMeasures:
+    """The fields of `Result` that are measured here."""
+
+    measurements: dict[str, float] = field(default_factory=lambda: dict.fromkeys(COLUMNS, math.nan))
+    rnfl_profile_um: Map | None = None
+    reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def measure_nerve_head(
+    scan: Scan,
+    surfaces: Surfaces,
+    disc: Disc | None,
+    *,
+    plane_um: float = CUP_PLANE_UM,
+    axis_degrees: float = 0.0,
+) -> NerveHeadMeasures:
+    """Every column of `COLUMNS`.
+
+    The six sectors turn with `axis_degrees`, the bearing of the fovea from the disc.
+    """
+    found, geometry = NerveHeadMeasures(), scan.geometry
+    if geometry.region != "disc":
+        return found
+    rnfl_um = (surfaces["rnfl_gcl"] - surfaces["ilm"]) * geometry.spacing_z_um
+    if geometry.pattern == "circle":
+        _measure_circle_scan(found, rnfl_um, geometry.spacing_x_um, axis_degrees)
+        return found
+    if disc is None or disc.opening is None:
+        found.reasons.append(
+            "No disc was outlined, so check the surfaces near it. That takes a radial scan or a "
+            "dense raster in which Bruch's membrane ends all round."
+        )
+        return found
+
+    canal = Canal(scan, disc.opening.double().numpy(force=True))
+    is_oriented = not canal.is_radial or scan.positions_um is not None
+    if not is_oriented:
+        found.notes.append("The file does not give its B-scans' angles, so sectors are empty.")
+    elif geometry.eye is None:
+        found.notes.append("Nasal and temporal sectors need the eye: give scan.eye=OD or OS.")
+    if disc.seen < _DOUBTFUL_SEEN:
+        found.reasons.append(f"Only {100 * disc.seen:.0f} % of the disc's margin is plain to see.")
+    if not _USUAL_AREA_MM2[0] < canal.area_mm2 < _USUAL_AREA_MM2[1]:
+        found.reasons.append(f"The opening's area, {canal.area_mm2:.1f} mm², is very unusual.")
+    if not canal.is_radial:
+        found.measurements.update(disc_y_um=canal.centre_um[0], disc_x_um=canal.centre_um[1])
+
+    if canal.ascan_areas_mm2[canal.beyond_um < 0].sum() < LEAST_COVERAGE * canal.area_mm2:
+        found.reasons.append("The scan cuts the disc off, so its areas are left empty.")
+    else:
+        _measure_cup(found, canal, disc, canal.cup_depth_um(surfaces["ilm"], plane_um), is_oriented)
+
+    offsets, widths_um = canal.rim_widths_um(surfaces["ilm"])
+    degrees = bearings(offsets, geometry.eye) - axis_degrees
+    is_sided = is_oriented and geometry.eye is not None
+    means = sector_means(degrees, widths_um, {**WHOLE, **SIX}, sided=is_sided)
+    found.measurements.update({f"mrw_{name}_um": mean for name, mean in means.items()})
+
+    profile_um = _circle(canal, rnfl_um)
+    if np.isfinite(profile_um).mean() < LEAST_COVERAGE:
+        found.notes.append("The scan shows less than 90 % of the RNFL circle.")
+    if is_oriented:
+        _measure_rnfl(found, profile_um, 2 * CIRCLE_RADIUS_UM, axis_degrees, sided=is_sided)
+    else:
+        mean_um = sector_means(TSNIT_DEGREES, profile_um, WHOLE)["mean"]
+        found.measurements["rnfl_circle_mean_um"] = mean_um
+        found.measurements["rnfl_circle_diameter_um"] = 2 * CIRCLE_RADIUS_UM
+    return found
+
+
+def _measure_cup(
+    found: NerveHeadMeasures, canal: Canal, disc: Disc, depth_um: Map, is_oriented: bool
+) -> None:
+    whole, cup = disc.disc.numpy(force=True), disc.cup.numpy(force=True)
+    if not whole.any():
+        found.reasons.append("The disc model found no disc within the opening.")
+        return
+    areas = canal.ascan_areas_mm2
+    disc_mm2, cup_mm2 = float(areas[whole].sum()), float(areas[cup].sum())
+    depth_um = np.maximum(depth_um[cup], 0)
+    if np.isnan(depth_um).any():
+        found.reasons.append("Part of the cup's floor cannot be seen, so it has no volume.")
+    volume_mm3 = float(areas[cup] @ depth_um) / 1000
+    found.measurements.update(
+        disc_area_mm2=disc_mm2,
+        cup_area_mm2=cup_mm2,
+        rim_area_mm2=disc_mm2 - cup_mm2,
+        bmo_area_mm2=canal.area_mm2,
+        cup_volume_mm3=volume_mm3,
+        cup_mean_depth_um=1000 * volume_mm3 / cup_mm2 if cup_mm2 else 0.0,
+        cup_max_depth_um=float(depth_um.max(initial=0)),
+        cup_to_disc_linear=math.sqrt(cup_mm2 / disc_mm2),
+    )
+    if is_oriented:
+        found.measurements["cup_to_disc_vertical"] = _height(canal, cup) / _height(canal, whole)
+
+
+def _height(canal: Canal, mask: NDArray[np.bool_]) -> float:
+    """The vertical extent of a shape, in a unit that depends on the scan alone."""
+    if not mask.any():
+        return 0.0
+    if canal.is_radial:
+        return float(np.ptp(canal.ascans_um[mask][:, 0]))
+    squares = np.trim_zeros(mask.sum(1) ** 2.0)
+    if len(squares) < 3:
+        return float(len(squares))
+    # Near its tip an oval's squared width falls linearly, which places the tip between B-scans.
+    tips = squares[[0, -1]] / np.maximum(squares[[1, -2]] - squares[[0, -1]], 1e-9)
+    return float(len(squares) - 1 + np.minimum(tips, 1).sum())
+
+
+def _circle(canal: Canal, values: Map) -> Map:
+    """A map's values at `TSNIT_DEGREES` on the circle about the opening's centre."""
+    geometry = canal.scan.geometry
+    if not canal.is_radial:
+        places_um = canal.centre_um + CIRCLE_RADIUS_UM * directions(TSNIT_DEGREES, geometry.eye)
+        return values_at(values, places_um / canal.to_fundus(np.ones(2)))
+    # Each half of a radial B-scan crosses the circle once.
+    miss_um = np.abs(np.linalg.norm(canal.ascans_um - canal.centre_um, axis=-1) - CIRCLE_RADIUS_UM)
+    half, rows = values.shape[1] // 2, np.tile(np.arange(len(values)), 2)
+    columns = np.concatenate([miss_um[:, :half].argmin(1), half + miss_um[:, half:].argmin(1)])
+    crossed = np.where(miss_um <= geometry.spacing_x_um, values, np.nan)[rows, columns]
+    degrees = bearings(canal.ascans_um[rows, columns] - canal.centre_um, geometry.eye)
+    return np.interp(TSNIT_DEGREES, degrees, crossed, period=360)
+
+
+def _measure_circle_scan(
+    found: NerveHeadMeasures, rnfl_um: Map, spacing_um: float, axis_degrees: float
+) -> None:
+    if len(rnfl_um) > 1:
+        found.notes.append("A circle scan must be one B-scan: give each circle on its own.")
+        return
+    count = rnfl_um.shape[1]
+    profile_um = np.interp(TSNIT_DEGREES, np.arange(count) * 360 / count, rnfl_um[0], period=360)
+    if np.isfinite(profile_um).mean() < LEAST_COVERAGE:
+        found.reasons.append("The RNFL can be seen on less than 90 % of the circle.")
+    _measure_rnfl(found, profile_um, count * spacing_um / math.pi, axis_degrees, sided=True)
+
+
+def _measure_rnfl(
+    found: NerveHeadMeasures, profile_um: Map, across_um: float, axis_degrees: float, *, sided: bool
+) -> None:
+    found.rnfl_profile_um = profile_um if sided and np.isfinite(profile_um).any() else None
+    found.measurements["rnfl_circle_diameter_um"] = across_um
+    for kind, sectors in _RNFL_SECTORS.items():
+        degrees = TSNIT_DEGREES - (axis_degrees if sectors is SIX else 0)
+        for name, mean in sector_means(degrees, profile_um, sectors, sided=sided).items():
+            found.measurements[f"rnfl_{kind}_{name}_um"] = mean

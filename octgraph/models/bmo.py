@@ -1,0 +1,23 @@
+"""The disc model that needs no training."""
+
+import math
+
+from octgraph.disc.head import NerveHead
+from octgraph.disc.margin import disc_within
+from octgraph.disc.opening import find_opening
+from octgraph.errors import SettingError
+from octgraph.models.disc import DiscModel
+from octgraph.optic_disc import CUP_PLANE_UM, Disc
+
+
+class BmoModel(DiscModel):
+    """The disc is Bruch's membrane opening; the cup lies under a plane `plane_um` above it."""
+
+    def __init__(self, plane_um: float = CUP_PLANE_UM, solver: str = "pseudoflow") -> None:
+        super().__init__(solver)
+        if not math.isfinite(plane_um):
+            raise SettingError(f"disc.plane_um must be a finite number, not {plane_um}.")
+        self.plane_um = plane_um
+
+    def outline(self, head: NerveHead) -> Disc:
+        return disc_within(find_opening(head), head.scan, head.ilm, self.plane_um)
