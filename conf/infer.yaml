@@ -1,5 +1,6 @@
 defaults:
   - common
+  - disc: bmo
   - vessels: none
   - _self_
 

@@ -8,16 +8,19 @@ from typing import Any, cast
 import torch
 from omegaconf import DictConfig, OmegaConf
 
-from octgraph.config import build_model, compose
+from octgraph.config import build_choice, build_model, compose
 from octgraph.errors import InputError, NoRetinaError
 from octgraph.io.exports import chosen_formats
 from octgraph.io.facts import contradictions, estimates
 from octgraph.io.reading import read
 from octgraph.measure.macula import measure_macula
+from octgraph.measure.nerve_head import measure_nerve_head
 from octgraph.measure.quality import doubts
 from octgraph.measure.thickness import thickness_maps
 from octgraph.measure.uneven import on_even_rows
 from octgraph.models.base import LayerModel
+from octgraph.models.disc import DiscModel
+from octgraph.models.nerve_head import find_disc, segment_about_disc, with_region
 from octgraph.result import Result
 from octgraph.scan import Scan
 
@@ -26,6 +29,7 @@ def analyse(
     scan: Scan | str | Path,
     *overrides: str,
     model: LayerModel | str | Path | None = None,
+    disc: str | Path | None = None,
     solver: str | None = None,
     vessels: str | None = None,
 ) -> Result:
@@ -37,7 +41,8 @@ def analyse(
     if any(override.lstrip("+").startswith("scan.") for override in overrides):
         raise InputError("Give a scan's facts when you read it: octgraph.read(path, eye='OD').")
     built = model if isinstance(model, LayerModel) else None
-    choices = {"model": model if built is None else None, "solver": solver, "vessels": vessels}
+    named = model if built is None else None
+    choices = {"model": named, "disc": disc, "solver": solver, "vessels": vessels}
     chosen = [f"{key}={value}" for key, value in choices.items() if value is not None]
     return Analyser(compose("infer", [*chosen, *overrides]), built)(scan)
 
@@ -51,6 +56,7 @@ class Analyser:
     def __init__(self, config: DictConfig | None = None, model: LayerModel | None = None) -> None:
         config = compose("infer") if config is None else config
         self.model = build_model(config) if model is None else model.eval()
+        self.disc_model = cast(DiscModel, build_choice(config, "disc", DiscModel))
         settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
         settings["export"] = chosen_formats(settings["export"])
         if model is not None:
@@ -72,11 +78,21 @@ class Analyser:
             )
         started = time.perf_counter()
         with torch.no_grad():
-            (surfaces,) = self.model([scan])
+            scan = with_region(scan)
+            outlined = find_disc(scan, self.disc_model)
+            seconds = {"disc": time.perf_counter() - started}
+            surfaces = segment_about_disc(scan, self.model, outlined)
         if not surfaces.heights.isfinite().any():
             raise NoRetinaError(f"{scan.path or 'The scan'} shows no retina.")
-        seconds = {"segment": time.perf_counter() - started}
-        return measure(Result(scan=scan, surfaces=surfaces, config=self.settings, seconds=seconds))
+        seconds["segment"] = time.perf_counter() - started - seconds["disc"]
+        found = Result(
+            scan=scan,
+            surfaces=surfaces,
+            disc=outlined[0] if outlined else None,
+            config=self.settings,
+            seconds=seconds,
+        )
+        return measure(found)
 
 
 def measure(found: Result) -> Result:
@@ -86,16 +102,19 @@ def measure(found: Result) -> Result:
     macula = measure_macula(
         thickness, geometry, centre=found.config["grid"]["centre"], placed=found.placed_fovea
     )
+    head = measure_nerve_head(found.scan, found.surfaces, found.disc, plane_um=found.cup_plane_um)
     return replace(
         found,
-        measurements=macula.measurements,
+        measurements={**macula.measurements, **head.measurements},
+        rnfl_profile_um=head.rnfl_profile_um,
         fovea=macula.fovea,
         grid_centre=macula.grid_centre,
         reasons=(
             *contradictions(geometry.sources),
             *doubts(thickness["retina"], geometry),
             *macula.reasons,
+            *head.reasons,
         ),
-        notes=(*macula.notes, *estimates(geometry.sources)),
+        notes=(*macula.notes, *head.notes, *estimates(geometry.sources)),
         seconds={**found.seconds, "measure": time.perf_counter() - started},
     )

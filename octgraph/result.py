@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from octgraph.optic_disc import CUP_PLANE_UM, Disc
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
 
@@ -37,6 +41,9 @@ class Result:
     fovea: Point | None = None
     grid_centre: Point | None = None
     """Where the ETDRS grid lies, if the scan has one."""
+    disc: Disc | None = None
+    rnfl_profile_um: NDArray[np.floating] | None = None
+    """At 256 points round the disc, from temporal through superior, nasal and inferior."""
     reasons: tuple[str, ...] = ()
     """Why a person should look at this result before using it."""
     notes: tuple[str, ...] = ()
@@ -56,6 +63,11 @@ class Result:
             if edit.target == "fovea":
                 return Point(edit.y * (geometry.spacing_y_um or 0), edit.x * geometry.spacing_x_um)
         return None
+
+    @property
+    def cup_plane_um(self) -> float:
+        """How far above Bruch's membrane opening the cup's depth is measured from."""
+        return float(self.config.get("disc", {}).get("plane_um", CUP_PLANE_UM))
 
     @property
     def status(self) -> Literal["ok", "review"]:
