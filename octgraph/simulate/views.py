@@ -1,0 +1,105 @@
+"""Several scans of one eye, each aimed elsewhere and with noise of its own."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from octgraph.scan import Eye, Region, Scan
+from octgraph.simulate.anatomy import TYPICAL_DISC
+from octgraph.simulate.eyes import choose, drift, grow_eye, photograph
+from octgraph.simulate.fundus import Fundus, Map, Place
+from octgraph.simulate.scanners import SCANNERS, Scanner
+from octgraph.simulate.tissue import Tissue
+from octgraph.simulate.vasculature import Vasculature
+from octgraph.surfaces import Surfaces
+
+
+class SimulatedView(NamedTuple):
+    """A scan and its true surfaces. Places are (nasal, inferior) in µm from the fovea."""
+
+    scan: Scan
+    surfaces: Surfaces
+    places_um: Map
+    """Each A-scan's place, `[y, x, 2]`."""
+    disc_um: Place
+
+
+def simulate_pair(
+    seed: int = 0,
+    *,
+    scanners: tuple[str | Scanner, str | Scanner] = ("cirrus", "cirrus"),
+    eye: Eye = "OD",
+    disease: str | Collection[str] = (),
+) -> tuple[SimulatedView, SimulatedView]:
+    """A macular and a disc scan of the eye `seed`, turned by up to 10° against each other.
+
+    Scans 6 mm wide share 13 to 25 % of their area.
+    """
+    rng = np.random.default_rng([seed, 3])
+    nasal, inferior = rng.uniform(-150, 150, 2)
+    beside = nasal + rng.uniform(4500, 5100), TYPICAL_DISC[1] + rng.uniform(-300, 300)
+    aims: dict[Region, Place] = {"macula": (nasal, inferior), "disc": beside}
+    turn = rng.uniform(-2, 2)
+    macula, disc = (
+        simulate_view(
+            seed, scanner, aim_um=aim, turn_deg=angle, eye=eye, region=region, disease=disease
+        )
+        for scanner, (region, aim), angle in zip(
+            scanners, aims.items(), (turn, turn + rng.uniform(-10, 10)), strict=True
+        )
+    )
+    return macula, disc
+
+
+def simulate_view(
+    seed: int = 0,
+    scanner: str | Scanner = "cirrus",
+    *,
+    aim_um: Place = (0, 0),
+    turn_deg: float = 0.0,
+    eye: Eye = "OD",
+    region: Region = "macula",
+    disease: str | Collection[str] = (),
+) -> SimulatedView:
+    """A raster of the eye `seed` about `aim_um`. Each aim has its own speckle, tilt and motion.
+
+    >>> simulate_view(0, "small", aim_um=(2000, 0)).places_um.mean((0, 1)).round().tolist()[0]
+    2000.0
+    """
+    scanner = choose("scanner", scanner, SCANNERS)
+    sitting = np.array([*aim_um, turn_deg], dtype=np.float64).view(np.uint32)
+    pose_rng, image_rng = np.random.default_rng([seed, *sitting]).spawn(2)
+    bscans, depth, width = scanner.shape
+    y = (np.arange(bscans) - (bscans - 1) / 2) * scanner.spacing_y_um
+    x = (np.arange(width) - (width - 1) / 2) * scanner.spacing_x_um
+    fundus = aim(y, x, aim_um, turn_deg, eye)
+    tilt_y, tilt_x = pose_rng.uniform(-0.05, 0.05, 2)
+    bowl = pose_rng.uniform(0.4e-5, 1.3e-5) * (x**2 + y[:, None] ** 2)
+    tissue, _ = whole_eye(seed, fundus, tilt_y * y[:, None] + tilt_x * x - bowl, disease)
+    tissue.bm_depth_um += 0.5 * depth * scanner.spacing_z_um + 100
+    tissue.bm_depth_um += scanner.motion_um * drift(pose_rng, bscans)
+    volume, heights = photograph(tissue, scanner, image_rng)
+    return SimulatedView(
+        Scan(torch.from_numpy(volume), scanner.geometry(eye, region)),
+        Surfaces(torch.from_numpy(heights)),
+        np.stack([fundus.nasal, fundus.inferior], -1),
+        tissue.disc,
+    )
+
+
+def aim(y_um: Map, x_um: Map, aim_um: Place, turn_deg: float, eye: Eye) -> Fundus:
+    """A grid about 0, moved to `aim_um` and turned."""
+    left_eye, angle = eye == "OS", np.radians(turn_deg)
+    aim_x, aim_y = np.array(aim_um) @ Fundus(y_um, x_um, left_eye, angle).axes
+    return Fundus(y_um + aim_y, x_um + aim_x, left_eye, angle)
+
+
+def whole_eye(
+    seed: int, fundus: Fundus, shape_um: Map, disease: str | Collection[str] = ()
+) -> tuple[Tissue, Vasculature]:
+    """The eye that all views of `seed` show."""
+    vessels, diseases = Vasculature(), [disease] if isinstance(disease, str) else disease
+    rng = np.random.default_rng([seed, 4])
+    return grow_eye(fundus, rng, shape_um, diseases, vessels=vessels), vessels
