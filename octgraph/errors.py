@@ -17,6 +17,10 @@ class NoRetinaError(InputError):
     """The image shows no retina."""
 
 
+class NoMatchError(InputError):
+    """Two views do not show the same part of one eye clearly enough to be registered."""
+
+
 class InfeasibleError(OctgraphError, ValueError):
     """No heights satisfy all the limits of a graph problem."""
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.optic_disc import CUP_PLANE_UM, Disc
+from octgraph.photograph import Photograph
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
 
@@ -44,6 +45,7 @@ class Result:
     disc: Disc | None = None
     rnfl_profile_um: NDArray[np.floating] | None = None
     """At 256 points round the disc, from temporal through superior, nasal and inferior."""
+    photograph: Photograph | None = None
     reasons: tuple[str, ...] = ()
     """Why a person should look at this result before using it."""
     notes: tuple[str, ...] = ()
