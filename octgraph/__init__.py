@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from octgraph.errors import OctgraphError
     from octgraph.io.exports import export
     from octgraph.io.reading import read, read_all
+    from octgraph.registration import join_scans, register_photograph
     from octgraph.result import Result
     from octgraph.scan import Geometry, Scan
     from octgraph.surfaces import Surfaces
@@ -27,8 +28,10 @@ __all__ = [
     "Surfaces",
     "analyse",
     "export",
+    "join_scans",
     "read",
     "read_all",
+    "register_photograph",
 ]
 
 _HOMES = {
@@ -40,8 +43,10 @@ _HOMES = {
     "Surfaces": "surfaces",
     "analyse": "analysis",
     "export": "io.exports",
+    "join_scans": "registration",
     "read": "io.reading",
     "read_all": "io.reading",
+    "register_photograph": "registration",
 }
 
 

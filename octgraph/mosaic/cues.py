@@ -1,0 +1,50 @@
+"""The maps of a scan by which it is recognised."""
+
+import numpy as np
+import torch
+
+from octgraph.errors import InputError
+from octgraph.measure.uneven import on_even_rows
+from octgraph.mosaic.views import View
+from octgraph.scan import Scan
+from octgraph.surfaces import SURFACES, Surfaces
+from octgraph.vessels.features import contrast, evidence
+from octgraph.vessels.projections import Spacing, spacing_of
+
+NARROWEST_UM, SPARSEST_UM = 1000, 260
+_UNEVEN_UM = 30
+
+# The thesis's map runs from the ganglion cells to Bruch's membrane.
+_TOPS = [SURFACES.index(name) for name in ("rnfl_gcl", "ilm")]
+
+
+def scan_view(scan: Scan, surfaces: Surfaces) -> View:
+    """Two maps of thickness, then the vessels' shadows and their bodies."""
+    spacing, heights = _checked_spacing(scan), surfaces.heights.float()
+    thickness = contrast(heights[-1] - heights[_TOPS], spacing)
+    maps = torch.cat([thickness, evidence(scan, surfaces, ("shadow", "body"))]).cpu()
+    return View(maps.where(maps.isfinite().all(0), torch.nan), spacing)
+
+
+def vessel_view(scan: Scan, surfaces: Surfaces) -> View:
+    """One map in which vessels are positive."""
+    spacing = _checked_spacing(scan)
+    return View(evidence(scan, surfaces, ("shadow", "body")).sum(0, keepdim=True).cpu(), spacing)
+
+
+def _checked_spacing(scan: Scan) -> Spacing:
+    spacing, name = spacing_of(scan), scan.path or "The scan"
+    sides_um = [count * step for count, step in zip(scan.volume.shape[::2], spacing, strict=True)]
+    if min(sides_um) < NARROWEST_UM:
+        raise InputError(
+            f"{name} is {min(sides_um):.0f} µm across, but registration needs {NARROWEST_UM} µm."
+        )
+    if max(spacing) > SPARSEST_UM:
+        raise InputError(
+            f"{name} has samples {max(spacing):.0f} µm apart, "
+            f"but registration needs {SPARSEST_UM} µm or less."
+        )
+    rows = np.arange(len(scan.volume), dtype=np.float32)[:, None]
+    if abs(on_even_rows({"rows": rows}, scan)["rows"] - rows).max() * spacing[0] > _UNEVEN_UM:
+        raise InputError(f"{name} has unevenly spaced B-scans, so it cannot be registered.")
+    return spacing

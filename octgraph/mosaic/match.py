@@ -1,0 +1,51 @@
+"""The best pose of one view on another, and whether to believe it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from octgraph.mosaic.pose import Pose
+from octgraph.mosaic.refine import Matcher
+from octgraph.mosaic.search import SIZE_UM, STEP_UM, are_distinct, best_poses
+from octgraph.mosaic.views import View
+
+FINE_SIZE_UM, FINE_STEP_UM = 60.0, 40.0
+"""The features by which poses are judged, and their grid."""
+
+
+class Match(NamedTuple):
+    """A pose, and how well the views agree in it."""
+
+    pose: Pose
+    correlation: float
+    shared_mm2: float
+    rival: float = 0.0
+    """The strength of the best different pose: what chance achieves with these two views."""
+
+    @property
+    def strength(self) -> float:
+        """The correlation times the side of the shared area in mm. Chance keeps it under 0.6."""
+        return self.correlation * math.sqrt(self.shared_mm2)
+
+    def is_convincing(self, least_strength: float) -> bool:
+        """Whether it is strong, and far stronger than any other pose."""
+        return self.strength >= max(least_strength, 1.6 * self.rival)
+
+
+def match(moving: View, fixed: View, *, least_mm2: float, scales: Sequence[float] = ()) -> Match:
+    """Search all poses, refine the best few and keep the strongest. Rigid without `scales`."""
+    matches = []
+    for pose in best_poses(moving, fixed, scales=scales or (1,), least_mm2=least_mm2):
+        # Features are compared at one size, so the fixed view takes the scale of the moving one.
+        scale = 1 / abs(pose.turn)
+        pose = pose.scaled(scale)
+        for size_um, step_um in ((SIZE_UM, STEP_UM), (FINE_SIZE_UM, FINE_STEP_UM)):
+            matcher = Matcher.of(moving, fixed.scaled(scale), size_um, step_um)
+            places = matcher.refine(pose(matcher.points), "similar" if scales else "rigid")
+            pose = Pose.fit(matcher.points, places, rigid=not scales)
+        matches.append(Match(pose.scaled(1 / scale), *matcher.agreement(places)))
+    if not matches:
+        return Match(Pose(1, 0), 0.0, 0.0)
+    best = max(matches, key=lambda found: found.strength)
+    rivals = [other.strength for other in matches if are_distinct(other.pose, best.pose, moving)]
+    return best._replace(rival=max(rivals, default=0.0))

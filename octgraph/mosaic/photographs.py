@@ -1,0 +1,166 @@
+"""A fundus photograph or SLO image registered to a scan by its vessels (Abràmoff et al., 2009)."""
+
+import math
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import ndimage
+from torch import Tensor
+
+from octgraph.disc.reference import landmark_pixels
+from octgraph.errors import InputError, NoMatchError
+from octgraph.mosaic.cues import vessel_view
+from octgraph.mosaic.match import FINE_SIZE_UM, FINE_STEP_UM, match
+from octgraph.mosaic.pose import Pose
+from octgraph.mosaic.refine import Matcher, curve_through
+from octgraph.mosaic.search import SIZE_UM, STEP_UM
+from octgraph.mosaic.views import View
+from octgraph.photograph import Photograph
+from octgraph.scan import Scan
+from octgraph.surfaces import Surfaces
+
+Image: TypeAlias = NDArray[Any]
+"""`[row, column]` or `[row, column, colour]`."""
+
+FIELDS_UM = (4000, 18000)
+"""The widths of fundus that a photograph may show: about 14° to 60°."""
+MOST_MISFIT_UM = 45
+
+_SCALE_STEP = 1.045
+_LEAST_STRENGTH = 1.2
+_LEAST_SHARE = 0.4
+_LEAST_FITTING = 0.6
+_WORKING_PIXELS = 640
+_PICTURE_UM = 10
+
+
+def by_vessels(scan: Scan, surfaces: Surfaces, image: Image, name: str) -> Photograph:
+    """Find where the scan lies on the image. Raises `NoMatchError` rather than guess."""
+    scanned, (fundus, field) = vessel_view(scan, surfaces), _darkness(image, name)
+    count = round(math.log(FIELDS_UM[1] / FIELDS_UM[0], _SCALE_STEP)) + 1
+    scales = np.geomspace(*FIELDS_UM, count) / field
+    least_mm2 = _LEAST_SHARE * int(scanned.known.sum()) * math.prod(scanned.spacing) / 1e6
+    found = match(scanned, fundus, scales=scales.tolist(), least_mm2=least_mm2)
+    subject = f"{name} cannot be laid over {scan.path or 'the scan'}"
+    if not found.is_convincing(_LEAST_STRENGTH):
+        raise NoMatchError(
+            f"{subject}: their vessels match nowhere.\n"
+            "They may show different eyes or places, or one may be mirrored or too blurred."
+        )
+    # Camera and scanner each flatten the globe in their own way.
+    scale = 1 / abs(found.pose.turn)
+    places = found.pose.scaled(scale)(scanned.points)
+    for size_um, step_um in ((SIZE_UM, STEP_UM), (FINE_SIZE_UM, FINE_STEP_UM)):
+        matcher = Matcher.of(scanned, fundus.scaled(scale), size_um, step_um)
+        start = curve_through(scanned.points, places, matcher.points)
+        places = curve_through(matcher.points, matcher.refine(start, "curved"), scanned.points)
+    correlation, misfits = _judge(scanned, fundus, places / scale)
+    if not (misfits < MOST_MISFIT_UM).float().mean() >= _LEAST_FITTING:
+        raise NoMatchError(
+            f"{subject}: their vessels match only in part.\n"
+            "The eye may have moved during the scan, or too few vessels show."
+        )
+    return _photograph(scanned, image, places / scale, "vessels", correlation, misfits)
+
+
+def by_landmarks(
+    scan: Scan,
+    surfaces: Surfaces,
+    image: Image,
+    name: str,
+    landmarks: NDArray[np.floating],
+    source: str,
+) -> Photograph:
+    """Lay the image by rows of (photo_y, photo_x, scan_y, scan_x), in pixels from 0."""
+    scanned, (fundus, _) = vessel_view(scan, surfaces), _darkness(image, name)
+    shape = scanned.known.shape
+    if not ((landmarks > -1) & (landmarks < [*image.shape[:2], *shape])).all():
+        raise InputError(f"{source}: a landmark lies outside the photograph or the scan.")
+    try:
+        pixels = landmark_pixels(
+            landmarks[:, :2], landmarks[:, 2:], shape=shape, spacing_um=scanned.spacing
+        )
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    places = torch.from_numpy(pixels @ [1j, 1]).cfloat() - _first_pixel(image)
+    return _photograph(scanned, image, places, "landmarks", *_judge(scanned, fundus, places))
+
+
+def _darkness(image: Image, name: str) -> tuple[View, float]:
+    """The image as a view in pixels, NaN in its frame, and the width of the fundus in it."""
+    is_picture = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (3, 4))
+    if not is_picture or min(image.shape[:2]) < 64 or not np.isfinite(image).all():
+        raise InputError(f"{name} must be one grey or colour image, 64 pixels or more each way.")
+    factor = _reduction(image)
+    rows, columns = (size // factor for size in image.shape[:2])
+    blocks = image[: rows * factor, : columns * factor].reshape(rows, factor, columns, factor, -1)
+    small = blocks[..., :3].mean(1, dtype=np.float32).mean(2)
+    # Blood is darkest in green. The frame is as dark as a corner, or as bright as paper.
+    green, brightest = small[..., min(1, small.shape[2] - 1)], small.max(-1)
+    frame = brightest <= 0.12 * np.quantile(brightest, 0.9)
+    frame |= small.min(-1) >= 0.995 * small.max()
+    parts, _ = ndimage.label(frame)
+    outer = np.concatenate([parts[[0, -1]].ravel(), parts[:, [0, -1]].ravel()])
+    parts, count = ndimage.label(~ndimage.binary_dilation(frame & np.isin(parts, outer), None, 3))
+    inside = parts == np.bincount(parts[parts > 0], minlength=1).argmax()
+    if not count or inside.mean() < 0.1 or not green[inside].max() > 0:
+        raise InputError(f"{name} shows no fundus: it is blank.")
+    darkness = -np.log(green.clip(0) + 0.05 * green[inside].mean())
+    values = torch.from_numpy(np.where(inside, darkness, np.nan)).float()
+    return View(values[None], (factor, factor)), float(inside.any(0).sum() * factor)
+
+
+def _reduction(image: Image) -> int:
+    return max(1, int(min(image.shape[:2])) // _WORKING_PIXELS)
+
+
+def _first_pixel(image: Image) -> complex:
+    """Where in the image the reduced view's first sample lies."""
+    return (1 + 1j) * (_reduction(image) - 1) / 2
+
+
+def _judge(scanned: View, fundus: View, places: Tensor) -> tuple[float, Tensor]:
+    """The correlation, and each tile's misfit, with the A-scans at `places` on `fundus`."""
+    scale = 1 / abs(Pose.fit(scanned.points, places).turn)
+    matcher = Matcher.of(scanned, fundus.scaled(scale), FINE_SIZE_UM, FINE_STEP_UM)
+    sampled = curve_through(scanned.points, places * scale, matcher.points)
+    return matcher.agreement(sampled)[0], matcher.misfits_um(sampled)
+
+
+def _photograph(
+    scanned: View,
+    image: Image,
+    places: Tensor,
+    by: Literal["vessels", "landmarks"],
+    correlation: float,
+    misfits: Tensor,
+) -> Photograph:
+    places = places + _first_pixel(image)
+    down, across = (
+        (torch.arange(fine := math.ceil(count * step / _PICTURE_UM)) + 0.5) * count * step / fine
+        - step / 2
+        for count, step in zip(places.shape, scanned.spacing, strict=True)
+    )
+    colours = torch.from_numpy(np.atleast_3d(image)[..., :3].astype(np.float32)).movedim(-1, 0)
+    shown = View(colours, (1, 1)).at(
+        curve_through(scanned.points, places, across + 1j * down[:, None])
+    )
+    if image.dtype != np.uint8:
+        shown *= 255 / colours.max()
+    return Photograph(
+        picture=shown.nan_to_num()
+        .clamp(0, 255)
+        .round()
+        .byte()
+        .expand(3, -1, -1)
+        .movedim(0, -1)
+        .contiguous()
+        .numpy(),
+        pixels=torch.stack([places.imag, places.real], -1).numpy(),
+        shape=(image.shape[0], image.shape[1]),
+        by=by,
+        correlation=correlation,
+        misfit_um=float(misfits.nanmedian()),
+    )

@@ -1,0 +1,187 @@
+"""One wide view from a macular and a disc scan of one eye."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from octgraph.errors import InputError, NoMatchError
+from octgraph.measure.thickness import Map, thickness_maps
+from octgraph.mosaic.blend import blend
+from octgraph.mosaic.cues import scan_view
+from octgraph.mosaic.match import FINE_SIZE_UM, FINE_STEP_UM, match
+from octgraph.mosaic.pose import Pose
+from octgraph.mosaic.refine import Matcher
+from octgraph.mosaic.views import View, grid_points
+from octgraph.result import Point, Result
+from octgraph.scan import Scan
+from octgraph.surfaces import Heights, Surfaces
+from octgraph.vessels.projections import spacing_of
+
+LEAST_OVERLAP_MM2 = 2.5
+MOST_MISFIT_UM = 45
+
+_LEAST_STRENGTH = 0.65
+_LEAST_CORRELATION = 0.2
+_MOST_THICKNESS_GAP_UM = 15
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Mosaic:
+    """Two scans as one, on the macular scan's axes and flattened to Bruch's membrane."""
+
+    scan: Scan
+    """The blended volume, 0 where neither scan reaches."""
+    surfaces: Surfaces
+    share: Tensor
+    """The disc scan's weight `[y, x]` from 0 to 1, NaN where neither scan reaches."""
+    reference_row: int
+    parts: tuple[Result, Result]
+    """The macular scan's result, then the disc scan's."""
+    poses: tuple[Pose, Pose]
+    """Each takes x + iy, in µm from its part's first A-scan, to the same in the mosaic."""
+    fovea: Point | None
+    disc_centre: Point | None
+    measurements: Mapping[str, float]
+    """The fovea-to-disc axis, and how well the scans agree. An empty one is NaN."""
+    reasons: tuple[str, ...]
+    """Why a person should look at it before using it."""
+    notes: tuple[str, ...]
+    seconds: Mapping[str, float]
+
+    @property
+    def thickness(self) -> dict[str, Map]:
+        """Each layer's thickness `[y, x]` in µm."""
+        return thickness_maps(self.surfaces, self.scan.geometry)
+
+    @property
+    def status(self) -> str:
+        return "review" if self.reasons else "ok"
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the volume, the maps and `mosaic.html`. Only this pair's own mosaic is replaced."""
+        from octgraph.report.mosaic import save_mosaic
+
+        return save_mosaic(self, Path(folder).expanduser())
+
+    def __repr__(self) -> str:
+        return f"<Mosaic of {_names(*self.parts)}: {self.status}>"
+
+
+def join(one: Result, other: Result) -> Mosaic:
+    """Register and blend two rasters, in either order. Raises `NoMatchError` rather than guess."""
+    started = time.perf_counter()
+    parts = (other, one) if _is_of_disc(one) and not _is_of_disc(other) else (one, other)
+    scans, heights = [part.scan for part in parts], [_outside_disc(part) for part in parts]
+    pose, agreement = register(*parts)
+    registered = time.perf_counter()
+    wide = blend(scans, heights, pose)
+    poses = Pose(1, wide.origin_um), Pose(pose.turn, pose.shift + wide.origin_um)
+
+    found = parts[0].fovea
+    fovea = None if found is None else poses[0](complex(found.x_um, found.y_um))
+    centre = _disc_centre(parts[1])
+    centre = None if centre is None else poses[1](centre)
+    measurements = {**_axis(fovea, centre, pose), "turn_deg": pose.angle_deg, **agreement}
+    missing = {"fovea in the first scan": fovea, "disc in the second scan": centre}
+    return Mosaic(
+        scan=wide.scan,
+        surfaces=wide.surfaces,
+        share=wide.share,
+        reference_row=wide.reference_row,
+        parts=parts,
+        poses=poses,
+        fovea=None if fovea is None else Point(fovea.imag, fovea.real),
+        disc_centre=None if centre is None else Point(centre.imag, centre.real),
+        measurements=measurements,
+        reasons=_doubts(parts, agreement),
+        notes=tuple(f"There is no axis without a {k}." for k, at in missing.items() if at is None),
+        seconds={"register": registered - started, "blend": time.perf_counter() - registered},
+    )
+
+
+def register(fixed: Result, moving: Result) -> tuple[Pose, dict[str, float]]:
+    """The rigid pose of `moving` on `fixed`, and how well they agree in it."""
+    names = _names(fixed, moving)
+    if {fixed.scan.geometry.eye, moving.scan.geometry.eye} == {"OD", "OS"}:
+        raise NoMatchError(f"{names} are of a right and a left eye.")
+    shapes = fixed.scan.volume.shape, moving.scan.volume.shape
+    if shapes[0] == shapes[1] and torch.equal(fixed.scan.volume, moving.scan.volume):
+        raise InputError(f"{names} are the same scan.")
+    surfaces = [Surfaces(_outside_disc(part)) for part in (moving, fixed)]
+    views = scan_view(moving.scan, surfaces[0]), scan_view(fixed.scan, surfaces[1])
+    found = match(*views, least_mm2=LEAST_OVERLAP_MM2)
+    if not found.is_convincing(_LEAST_STRENGTH) or found.correlation < _LEAST_CORRELATION:
+        raise NoMatchError(
+            f"{names} match nowhere, so they are of different eyes or do not overlap.\n"
+            f"They must share {LEAST_OVERLAP_MM2} mm² of clear retina, have their true spacings, "
+            "and not be mirrored."
+        )
+    matcher = Matcher.of(*views, FINE_SIZE_UM, FINE_STEP_UM)
+    here, there = (
+        View(
+            torch.from_numpy(thickness_maps(own, part.scan.geometry)["retina"])[None], view.spacing
+        )
+        for own, part, view in zip(surfaces, (moving, fixed), views, strict=True)
+    )
+    return found.pose, {
+        "overlap_mm2": found.shared_mm2,
+        "correlation": found.correlation,
+        "misfit_um": float(matcher.misfits_um(found.pose(matcher.points)).nanmedian()),
+        "thickness_gap_um": float((here.values - there.at(found.pose(here.points))).nanmedian()),
+    }
+
+
+def _is_of_disc(result: Result) -> bool:
+    return result.disc is not None or result.scan.geometry.region == "disc"
+
+
+def _outside_disc(result: Result) -> Heights:
+    heights = result.surfaces.heights.float().cpu().clone()
+    if result.disc is not None:
+        heights[1:, result.disc.disc.cpu()] = torch.nan
+    return heights
+
+
+def _disc_centre(result: Result) -> complex | None:
+    if result.disc is None or not (inside := result.disc.disc.cpu()).any():
+        return None
+    return complex(grid_points(inside.shape, spacing_of(result.scan))[inside].mean())
+
+
+def _axis(fovea: complex | None, disc: complex | None, pose: Pose) -> dict[str, float]:
+    """The angle is positive where the disc lies above the fovea, in either eye."""
+    axis = complex(math.nan, math.nan) if fovea is None or disc is None else disc - fovea
+
+    def rise_deg(line: complex) -> float:
+        return math.degrees(math.atan2(-line.imag, abs(line.real)))
+
+    return {
+        "axis_um": abs(axis),
+        "axis_deg": rise_deg(axis),
+        "axis_in_disc_scan_deg": rise_deg(axis / pose.turn),
+    }
+
+
+def _doubts(parts: tuple[Result, Result], agreement: Mapping[str, float]) -> tuple[str, ...]:
+    reasons = [
+        f"{name} scan: {reason}"
+        for name, part in zip(("First", "Second"), parts, strict=True)
+        for reason in part.reasons
+    ]
+    if agreement["misfit_um"] > MOST_MISFIT_UM:
+        reasons.append(
+            f"Parts of the overlap miss each other by {agreement['misfit_um']:.0f} µm: "
+            "the eye may have moved, or the scans differ in scale."
+        )
+    if (gap := abs(agreement["thickness_gap_um"])) > _MOST_THICKNESS_GAP_UM:
+        reasons.append(f"Where they overlap, the scans differ in thickness by {gap:.0f} µm.")
+    return tuple(reasons)
+
+
+def _names(one: Result, other: Result) -> str:
+    return f"{one.scan.path or 'The first scan'} and {other.scan.path or 'the second scan'}"

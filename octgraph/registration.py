@@ -1,0 +1,69 @@
+"""Joining two scans of one eye, and laying a photograph over a scan."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from octgraph.analysis import Analyser
+from octgraph.errors import InputError
+from octgraph.io.disc_labels import read_points
+from octgraph.io.photographs import read_photograph
+from octgraph.mosaic.photographs import by_landmarks, by_vessels
+from octgraph.mosaic.scans import Mosaic, join
+from octgraph.result import Result
+from octgraph.scan import Scan
+
+LANDMARK_COLUMNS = ("photo_y", "photo_x", "scan_y", "scan_x")
+
+
+def join_scans(macula: Result | Scan | str | Path, disc: Result | Scan | str | Path) -> Mosaic:
+    """One wide view from two overlapping rasters of an eye, given in either order.
+
+    Scans and paths are first analysed with the default settings. Raises `NoMatchError` if they
+    are of different eyes or do not overlap.
+    """
+    return join(*_analysed(macula, disc))
+
+
+def register_photograph(
+    result: Result | Scan | str | Path,
+    photograph: ArrayLike | str | Path,
+    *,
+    landmarks: ArrayLike | str | Path | None = None,
+) -> Result:
+    """The result, with a fundus photograph or SLO image laid over it as its `photograph`.
+
+    Raises `NoMatchError` if the vessels do not settle where it lies. `landmarks` then do: a table
+    or two or more rows of (photo_y, photo_x, scan_y, scan_x), in pixels from 0.
+    """
+    if isinstance(photograph, str | Path):
+        name, image = str(photograph), read_photograph(Path(photograph).expanduser())
+    else:
+        name, image = "The photograph", np.asarray(photograph)
+    source = "landmarks"
+    if isinstance(landmarks, str | Path):
+        source = str(landmarks)
+        landmarks = read_points(Path(landmarks).expanduser(), LANDMARK_COLUMNS)
+    (result,) = _analysed(result)
+    started = time.perf_counter()
+    if landmarks is None:
+        laid = by_vessels(result.scan, result.surfaces, image, name)
+    elif (points := np.asarray(landmarks, float)).shape[1:] == (4,):
+        laid = by_landmarks(result.scan, result.surfaces, image, name, points, source)
+    else:
+        raise InputError(f"Each landmark must be a row of {', '.join(LANDMARK_COLUMNS)}.")
+    seconds = {**result.seconds, "photograph": time.perf_counter() - started}
+    return replace(result, photograph=laid, seconds=seconds)
+
+
+def _analysed(*given: Result | Scan | str | Path) -> list[Result]:
+    results, analyser = [], None
+    for each in given:
+        if not isinstance(each, Result):
+            analyser = analyser or Analyser()
+            each = analyser(each)
+        results.append(each)
+    return results
