@@ -19,6 +19,7 @@ from torch import Tensor
 
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
+from octgraph.io.disc_results import DISC_FILE, disc_files, disc_record
 from octgraph.io.exports import chosen_formats, export_hashes, exported, replace_exports
 from octgraph.result import Result
 from octgraph.scan import Scan
@@ -26,7 +27,7 @@ from octgraph.surfaces import SURFACES
 
 FORMAT, FORMAT_VERSION = "octgraph result", 1
 RECORD = "result.json"
-FILES = ("surfaces.npz", "uncertainty.npz", "report.html", "preview.jpg", RECORD)
+FILES = ("surfaces.npz", "uncertainty.npz", DISC_FILE, "report.html", "preview.jpg", RECORD)
 
 
 def identify(scan: Scan) -> dict[str, str | None]:
@@ -50,16 +51,16 @@ def stored_scan(folder: Path) -> dict[str, str | None] | None:
 
 
 def rounded(measurements: Mapping[str, float]) -> dict[str, float | None]:
-    """Measurements as they are stored: to 0.01 µm or 0.0001 mm³, and None where empty."""
+    """Measurements as they are stored: to 0.01 µm, else to four places, and None where empty."""
     return {
-        name: None if math.isnan(value) else round(value, 4 if name.endswith("_mm3") else 2)
+        name: None if math.isnan(value) else round(value, 2 if name.endswith("_um") else 4)
         for name, value in measurements.items()
     }
 
 
 def arrays(result: Result) -> dict[str, bytes]:
     """The `.npz` files of a result and the exports that it was asked for, by name."""
-    files = {"surfaces.npz": _npz(result.surfaces.heights)}
+    files = {"surfaces.npz": _npz(result.surfaces.heights), **disc_files(result)}
     files |= exported(result.scan, result.surfaces, chosen_formats(result.config.get("export")))
     if result.surfaces.uncertainty_um is not None:
         files["uncertainty.npz"] = _npz(result.surfaces.uncertainty_um)
@@ -78,6 +79,7 @@ def record(result: Result) -> dict[str, Any]:
         "reasons": result.reasons,
         "notes": result.notes,
         "grid_centre": result.grid_centre and result.grid_centre._asdict(),
+        **disc_record(result),
         "measurements": rounded(result.measurements),
         "config": result.config,
         "versions": _versions(),

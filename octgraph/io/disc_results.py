@@ -1,0 +1,44 @@
+"""The disc's part of a result folder: `disc.npz`, and two entries of `result.json`."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from octgraph.io.disc_labels import read_disc_labels
+from octgraph.optic_disc import Disc
+from octgraph.result import Result
+
+DISC_FILE = "disc.npz"
+
+
+def disc_files(result: Result) -> dict[str, bytes]:
+    """The masks, if a disc was outlined."""
+    if result.disc is None:
+        return {}
+    disc, cup = (mask.numpy(force=True) for mask in (result.disc.disc, result.disc.cup))
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, disc=disc, cup=cup)
+    return {DISC_FILE: buffer.getvalue()}
+
+
+def disc_record(result: Result) -> dict[str, Any]:
+    """The opening's points and the TSNIT profile, each None if there is none."""
+    disc, profile = result.disc, result.rnfl_profile_um
+    record: dict[str, Any] = {"opening": None, "rnfl_profile_um": None}
+    if disc is not None and disc.opening is not None:
+        record["opening"] = {"points_yzx": disc.opening.tolist(), "seen": disc.seen}
+    if profile is not None:
+        record["rnfl_profile_um"] = np.where(np.isnan(profile), None, profile.round(2)).tolist()
+    return record
+
+
+def read_disc(folder: Path, record: Mapping[str, Any]) -> Disc | None:
+    """The disc that was saved in `folder`, whose `result.json` is `record`."""
+    if not (opening := record["opening"]):
+        return None
+    masks = Disc.from_labels(torch.from_numpy(read_disc_labels(folder / DISC_FILE)))
+    return Disc(masks.disc, masks.cup, torch.tensor(opening["points_yzx"]), opening["seen"])
