@@ -1,7 +1,7 @@
 """A layer model and a disc model, run together on a scan that may show the disc."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from octgraph.disc.opening import find_opening, find_radial_opening
 from octgraph.disc.region import shows_disc
 from octgraph.layers.recipe import prepare
 from octgraph.measure.opening import bscan_angles
-from octgraph.models.base import LayerModel
 from octgraph.models.bmo import BmoModel
 from octgraph.models.disc import DiscModel
 from octgraph.optic_disc import CUP_PLANE_UM, Disc
@@ -61,11 +60,11 @@ def find_disc(scan: Scan, model: DiscModel) -> tuple[Disc, Heights] | None:
 
 
 def segment_about_disc(
-    scan: Scan, layers: LayerModel, found: tuple[Disc, Heights] | None
+    scan: Scan, layers: Callable[[list[Scan]], list[Surfaces]], found: tuple[Disc, Heights] | None
 ) -> Surfaces:
     """The layer model's surfaces, corrected for the disc that `find_disc` found, if any."""
     if found is None or found[0].opening is None:
-        return cast(Surfaces, layers([scan])[0])
+        return layers([scan])[0]
     points, ilm = found[0].opening, found[1]
     return open_layers(layers([fill_opening(scan, points)])[0], scan, points, ilm)
 
