@@ -10,7 +10,7 @@ augment:
   paint:
     prob: 0.3
 fit:
-  steps: 1500
+  steps: 2000
   batch_size: 4
   check_every: 500
 optimizer:

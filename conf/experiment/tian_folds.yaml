@@ -4,6 +4,11 @@
 defaults:
   - adapt
 
+augment:
+  paint: null # the test eyes are healthy too
+  trim:
+    function:
+      rows: 0
 cv:
   folds: 4
 final: false

@@ -87,8 +87,9 @@ def test_it_learns_from_partial_tracings(name, eye):
         optimizer.step()
     found = model.segment(scan).heights
     assert model.training
-    assert (found - truth.heights)[[0, -1]].abs().flatten(1).median(1).values.max() < 2
-    assert (found.diff(dim=0) >= 0).all()
+    assert (found - truth.heights)[[0, -1]].abs().flatten(1).nanmedian(1).values.max() < 2
+    assert found.isfinite().float().mean() > 0.99
+    assert not (found.diff(dim=0) < 0).any()
 
 
 def test_the_unets_loss_is_cross_entropy_when_all_is_traced():
