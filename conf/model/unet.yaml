@@ -13,6 +13,7 @@ network:
   num_res_units: 2
   norm: batch
   act: relu
+  bias: false
 frame:
   _target_: octgraph.layers.frame.Frame
   spacing_z_um: 4.0

@@ -41,19 +41,20 @@ class UNetModel(FramedModel):
         depth = scores.shape[2]
         highest = heights.nan_to_num(-torch.inf).cummax(1).values
         lowest = heights.nan_to_num(torch.inf).flip(1).cummin(1).values.flip(1).maximum(highest)
-        rows = torch.arange(depth, device=scores.device)[:, None, None]
+        rows = torch.arange(depth, device=scores.device, dtype=heights.dtype)[:, None]
         beyond = torch.full_like(heights[:, :1], torch.inf)
-        tops = torch.cat([-beyond, highest], 1).transpose(1, 2)[:, None]
-        bottoms = torch.cat([lowest, beyond], 1).transpose(1, 2)[:, None]
-        probability = scores.permute(0, 2, 3, 1).float().softmax(-1)
-        open_share = (probability * ((rows >= tops) & (rows < bottoms))).sum(-1)
+        tops = torch.cat([-beyond, highest], 1)[:, :, None]
+        bottoms = torch.cat([lowest, beyond], 1)[:, :, None]
+        is_open = (rows - tops).sign_().sub_((rows - bottoms).sign_()).div_(2)
+        probability = scores.to(torch.float32, memory_format=torch.contiguous_format).softmax(1)
+        open_share = (probability * is_open).sum(1)
         # Counted for each traced point, as the hybrid's loss is, so that empty rows weigh nothing.
         return -(open_share + 1e-12).log().sum() / heights.isfinite().sum().clamp(min=1)
 
     def decode(self, framed: Framed) -> tuple[Heights, Tensor]:
         heights, errors = [], []
         for scores, top in self.scored_bscans(framed):
-            above = scores[0].permute(1, 2, 0).softmax(-1).cumsum(-1)[..., :-1].permute(2, 1, 0)
+            above = scores[0].mT.contiguous().softmax(0).cumsum(0)[:-1]
             last_above = (2 * above - 1).cumsum(-1).argmax(-1)
             # Only the rows nearby refine it, so that a stray patch far away has no pull.
             start = last_above + 1 - NEAR_ROWS
