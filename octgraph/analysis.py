@@ -21,8 +21,11 @@ from octgraph.measure.uneven import on_even_rows
 from octgraph.models.base import LayerModel
 from octgraph.models.disc import DiscModel
 from octgraph.models.nerve_head import find_disc, segment_about_disc, with_region
+from octgraph.models.vessels import VesselModel
 from octgraph.result import Result
 from octgraph.scan import Scan
+from octgraph.vessels.measures import measure_vessels
+from octgraph.vessels.sampling import too_sparse
 
 
 def analyse(
@@ -31,7 +34,7 @@ def analyse(
     model: LayerModel | str | Path | None = None,
     disc: str | Path | None = None,
     solver: str | None = None,
-    vessels: str | None = None,
+    vessels: str | Path | None = None,
 ) -> Result:
     """Find a scan's surfaces and measure its layers.
 
@@ -57,6 +60,7 @@ class Analyser:
         config = compose("infer") if config is None else config
         self.model = build_model(config) if model is None else model.eval()
         self.disc_model = cast(DiscModel, build_choice(config, "disc", DiscModel))
+        self.vessel_model = build_choice(config, "vessels", VesselModel) if config.vessels else None
         settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
         settings["export"] = chosen_formats(settings["export"])
         if model is not None:
@@ -85,10 +89,15 @@ class Analyser:
         if not surfaces.heights.isfinite().any():
             raise NoRetinaError(f"{scan.path or 'The scan'} shows no retina.")
         seconds["segment"] = time.perf_counter() - started - seconds["disc"]
+        vessels = None
+        if self.vessel_model is not None and not too_sparse(scan):
+            (vessels,) = self.vessel_model([scan], [surfaces])
+            seconds["vessels"] = time.perf_counter() - started - sum(seconds.values())
         found = Result(
             scan=scan,
             surfaces=surfaces,
             disc=outlined[0] if outlined else None,
+            vessels=vessels,
             config=self.settings,
             seconds=seconds,
         )
@@ -103,9 +112,11 @@ def measure(found: Result) -> Result:
         thickness, geometry, centre=found.config["grid"]["centre"], placed=found.placed_fovea
     )
     head = measure_nerve_head(found.scan, found.surfaces, found.disc, plane_um=found.cup_plane_um)
+    vessels = measure_vessels(found.vessels, geometry)
+    unsought = too_sparse(found.scan) if found.config.get("vessels") else None
     return replace(
         found,
-        measurements={**macula.measurements, **head.measurements},
+        measurements={**macula.measurements, **head.measurements, **vessels},
         rnfl_profile_um=head.rnfl_profile_um,
         fovea=macula.fovea,
         grid_centre=macula.grid_centre,
@@ -115,6 +126,6 @@ def measure(found: Result) -> Result:
             *macula.reasons,
             *head.reasons,
         ),
-        notes=(*macula.notes, *head.notes, *estimates(geometry.sources)),
+        notes=(*macula.notes, *head.notes, *filter(None, [unsought]), *estimates(geometry.sources)),
         seconds={**found.seconds, "measure": time.perf_counter() - started},
     )

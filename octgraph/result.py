@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from octgraph.optic_disc import CUP_PLANE_UM, Disc
 from octgraph.photograph import Photograph
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
+
+if TYPE_CHECKING:
+    from octgraph.vessels.found import Vessels
 
 
 class Point(NamedTuple):
@@ -45,6 +48,7 @@ class Result:
     disc: Disc | None = None
     rnfl_profile_um: NDArray[np.floating] | None = None
     """At 256 points round the disc, from temporal through superior, nasal and inferior."""
+    vessels: "Vessels | None" = None
     photograph: Photograph | None = None
     reasons: tuple[str, ...] = ()
     """Why a person should look at this result before using it."""

@@ -17,6 +17,8 @@ from octgraph.io.manifest import Entry
 from octgraph.io.vessel_labels import read_centrelines, read_vessel_maps
 from octgraph.measure.agreement import Tally
 from octgraph.measure.vessel_errors import map_errors, marker_errors
+from octgraph.models.bmo import BmoModel
+from octgraph.models.nerve_head import find_disc, segment_about_disc, with_region
 from octgraph.models.vessels import VesselModel
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces
@@ -44,7 +46,9 @@ class _Finding(Task):
         return replace(self, spacing_um=_spacing(geometry))
 
     def prepare(self, scan: Scan, layers: Callable[[Scan], Surfaces]) -> Prepared:
-        return {"heights": layers(scan).heights}
+        """The surfaces as `infer` finds them, with none in the opening of a disc."""
+        disc = find_disc(with_region(scan), BmoModel())
+        return {"heights": segment_about_disc(scan, lambda scans: [layers(*scans)], disc).heights}
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,16 @@ from octgraph.surfaces import SURFACES
 
 FORMAT, FORMAT_VERSION = "octgraph result", 1
 RECORD = "result.json"
-FILES = ("surfaces.npz", "uncertainty.npz", DISC_FILE, "report.html", "preview.jpg", RECORD)
+VESSEL_FILES = ("vessels.npz", "vessels.ply", "vessel_segments.csv", "vessel_branchings.csv")
+FILES = (
+    "surfaces.npz",
+    "uncertainty.npz",
+    DISC_FILE,
+    *VESSEL_FILES,
+    "report.html",
+    "preview.jpg",
+    RECORD,
+)
 
 
 def identify(scan: Scan) -> dict[str, str | None]:

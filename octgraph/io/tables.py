@@ -16,7 +16,12 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 def write_table(
     path: Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None
 ) -> None:
-    """Write `rows` atomically. `columns` defaults to every key, in order of first appearance.
+    """Write `table_text` atomically."""
+    write_atomically(path, table_text(rows, columns))
+
+
+def table_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None) -> str:
+    """`rows` as CSV. `columns` defaults to every key, in order of first appearance.
 
     None and NaN leave a cell empty. Text that a spreadsheet would run gets a leading apostrophe.
     """
@@ -26,7 +31,7 @@ def write_table(
     writer = csv.writer(text)
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    write_atomically(path, text.getvalue())
+    return text.getvalue()
 
 
 def read_table(path: Path) -> list[dict[str, str]]:

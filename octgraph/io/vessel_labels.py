@@ -34,9 +34,11 @@ def read_vessel_maps(
     if len(values) == 2:
         graded = np.where(np.isnan(image), np.nan, image == values[counts.argmin()])
     elif is_reference:
-        cause = "Save it without smoothing or lossy compression." if len(values) > 2 else ""
+        if len(values) < 2:
+            raise InputError(f"{path} shows no vessel: all its pixels are alike.")
         raise InputError(
-            f"{path} has {len(values)} value(s), but vessel and background make two. {cause}".strip()
+            f"{path} has {len(values)} values, but vessel and background make two. "
+            "Save it without smoothing or lossy compression."
         )
     else:
         graded = image / (np.iinfo(array.dtype).max if array.dtype.kind == "u" else 1)

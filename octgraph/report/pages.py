@@ -13,6 +13,7 @@ from octgraph.measure.etdrs import RADII_UM, SECTORS
 from octgraph.report.bscans import bscan_sections, central_bscan, cross_section
 from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, charts
 from octgraph.report.pictures import RAMP, SURFACE_COLOURS
+from octgraph.report.vessels import vessel_section
 from octgraph.result import Result
 
 _SIGNATURE = b'<meta name="generator" content="octgraph">'
@@ -33,6 +34,7 @@ def report_page(result: Result, record: Mapping[str, Any]) -> str:
         central=central_bscan(result),
         across=cross_section(result),
         charts=charts(result),
+        vessels=vessel_section(result),
     )
 
 

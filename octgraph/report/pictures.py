@@ -4,6 +4,7 @@ import base64
 import io
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
 from octgraph.measure.thickness import Map
@@ -37,12 +38,21 @@ _PALETTE = np.stack(
 
 def coloured(values: Map, limits: tuple[float, float]) -> str:
     """A map on the colour ramp, transparent where it is NaN, as a data URL."""
-    low, high = limits
-    levels = np.rint(np.clip((values - low) / (high - low), 0, 1) * (_LEVELS - 1))
-    image = Image.fromarray(np.nan_to_num(levels, nan=_LEVELS).astype(np.uint8))
+    image = Image.fromarray(_levels(values, limits))
     image.putpalette(_PALETTE.tobytes())
     image.info["transparency"] = _LEVELS
     return data_url(image, "png")
+
+
+def ramp_colours(values: NDArray[np.floating], limits: tuple[float, float]) -> NDArray[np.uint8]:
+    """The colour `[..., 3]` of each value on the ramp."""
+    return _PALETTE[_levels(values, limits)]
+
+
+def _levels(values: NDArray[np.floating], limits: tuple[float, float]) -> NDArray[np.uint8]:
+    low, high = limits
+    levels = np.rint(np.clip((values - low) / (high - low), 0, 1) * (_LEVELS - 1))
+    return np.asarray(np.nan_to_num(levels, nan=_LEVELS), np.uint8)
 
 
 def encode(image: Image.Image, kind: str) -> bytes:

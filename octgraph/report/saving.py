@@ -6,6 +6,7 @@ from pathlib import Path
 from octgraph.io import results
 from octgraph.report.bscans import preview
 from octgraph.report.pages import report_page
+from octgraph.report.vessels import vessel_files
 from octgraph.result import Result
 
 
@@ -15,6 +16,7 @@ def save_result(result: Result, folder: Path) -> Path:
     record = results.record(result)
     files = {
         **results.arrays(result),
+        **vessel_files(result),
         "report.html": report_page(result, record).encode(errors="backslashreplace"),
         "preview.jpg": preview(result),
     }

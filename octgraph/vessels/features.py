@@ -50,7 +50,7 @@ def contrast(images: Tensor, spacing: Spacing) -> Tensor:
 
 
 def feature_count(channels: int) -> int:
-    return channels * (4 * len(_SCALES_UM) + 1) + 2 * len(_LINES_UM) + 2
+    return channels * (4 * len(_SCALES_UM) + 1) + 2 * len(_LINES_UM) + 3
 
 
 def pixel_features(images: Tensor, spacing: Spacing) -> Tensor:
@@ -78,6 +78,8 @@ def pixel_features(images: Tensor, spacing: Spacing) -> Tensor:
         y, x = length * along, width * across
         ridges = spectrum.filtered(x * x * torch.exp(-(y**2 + x**2) / 2))
         features += [ridges.amax(0, keepdim=True), ridges.amin(0, keepdim=True)]
+    # The rim of the disc is a dark line too, so the classifier is told when it is near.
+    features.append(blur(images[:1].isnan().float(), 120, spacing))
     features += [torch.full_like(images[:1], math.log(step / 30)) for step in sorted(spacing)]
     return torch.cat(features).asinh().permute(1, 2, 0)
 

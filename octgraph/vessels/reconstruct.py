@@ -22,6 +22,7 @@ from octgraph.vessels.skeleton import trace
 from octgraph.vessels.slab import Slab
 
 _DEEPEST_UM = 330
+_OUTER_RETINA_UM = 120  # A vessel may lie anywhere above this, wherever `ipl_inl` was put.
 
 
 class Reconstruction(NamedTuple):
@@ -65,7 +66,8 @@ class MeshSearch:
             top = gaussian(depths["ilm"], 25 / spacing[1], 1)
             slab = Slab.cut(scan, top, _DEEPEST_UM, row_um=5)
             contrast = slab.against_surroundings(mask)
-            usual, deepest = (blur(depths[n] - top, 120, spacing) for n in ("rnfl_gcl", "ipl_inl"))
+            floor = depths["ipl_inl"].maximum(depths["mz_ez"] - _OUTER_RETINA_UM)
+            usual, deepest = blur(torch.stack([depths["rnfl_gcl"], floor]) - top, 120, spacing)
             lines = sink(lines, contrast, usual, deepest, solver)
             mesh = tubes(lines, slab, self.voxel_um)
             mesh = mesh.moved(mesh.average(mesh.vertices, 4, rebound=0.52))

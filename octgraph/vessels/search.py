@@ -10,6 +10,9 @@ from octgraph.ops.meshes import Floats, Indices, Mesh, free_reach
 from octgraph.vessels.slab import Slab
 
 _CELL_SHARE = 0.9  # Walls that advance on each other stop short of touching.
+_FROM_ABOVE = 1.5  # the projections' weight against the volume's, both in units of their noise
+_EDGE_UM, _PULL_UM = 30, 20
+"""To move by `_PULL_UM`, a wall must find a fall that is steeper by one sigma in `_EDGE_UM`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +71,7 @@ def wall_cost(columns: Columns, contrast: Slab, evidence: Tensor) -> Floats:
     offsets, mesh = columns.offsets_um, columns.mesh
     step = offsets[1] - offsets[0]
     places = columns.places(np.concatenate([[offsets[0] - step], offsets, [offsets[-1] + step]]))
-    import os
-
-    W = eval(os.environ.get("W", "(1,1,20,2)"))
-    profile = W[0] * contrast.at(places) + W[1] * contrast.under(evidence, places)
-    rise = (profile[:, 2:] - profile[:, :-2]) * 15 / step
-    return np.asarray(mesh.average(rise, W[3]) + (offsets / W[2]) ** 2)
+    profile = contrast.at(places) + _FROM_ABOVE * contrast.under(evidence, places)
+    rise = (profile[:, 2:] - profile[:, :-2]) / (2 * step) * _EDGE_UM
+    # Speckle differs from column to column and a wall does not.
+    return np.asarray(mesh.average(rise, 3) + (offsets / _PULL_UM) ** 2)

@@ -1,0 +1,82 @@
+"""The vessels of a result, as files and as a section of its report."""
+
+import io
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from octgraph.io.ply import to_ply
+from octgraph.io.results import VESSEL_FILES
+from octgraph.io.tables import table_text
+from octgraph.report.pictures import data_url, ramp_colours
+from octgraph.result import Result
+from octgraph.vessels.measures import Branching, Segment, branchings, segments
+from octgraph.vessels.projections import projections, spacing_of
+from octgraph.vessels.stored import to_arrays
+
+_DEPTH_LIMITS_UM = (0, 160)
+_PICTURE_WIDTH = 720
+_DRAWN_TIMES = 2  # Lines are drawn larger and then shrunk, which smooths their edges.
+
+
+@dataclass(frozen=True)
+class VesselSection:
+    """The shadows, and the same under the vessels, which are coloured by their depth."""
+
+    shadows: str
+    overlay: str
+    depth_limits_um: tuple[int, int] = _DEPTH_LIMITS_UM
+
+
+def vessel_files(result: Result) -> dict[str, bytes]:
+    """The arrays, the mesh and the tables of a result's vessels, by name."""
+    if (vessels := result.vessels) is None:
+        return {}
+    buffer = io.BytesIO()
+    arrays: dict[str, Any] = to_arrays(vessels)
+    np.savez(buffer, **arrays)
+    contents = (
+        buffer.getvalue(),
+        to_ply(vessels.mesh.vertices[:, [2, 0, 1]] / 1000, vessels.mesh.faces),
+        _table(segments(vessels), Segment._fields),
+        _table(branchings(vessels), Branching._fields),
+    )
+    return dict(zip(VESSEL_FILES, contents, strict=True))
+
+
+def vessel_section(result: Result) -> VesselSection | None:
+    if (vessels := result.vessels) is None or not vessels.searched.any():
+        return None
+    spacing = np.array(spacing_of(result.scan))
+    image = projections(result.scan, result.surfaces, ["shadow"])[0].numpy(force=True)
+    black, white = np.nanquantile(image, (0.003, 0.997))
+    grey = np.nan_to_num((image - black) / (white - black or 1)).clip(0, 1)
+    extent_um = spacing * image.shape
+    scale = _DRAWN_TIMES * _PICTURE_WIDTH / extent_um.max()
+    size = math.ceil(extent_um[1] * scale), math.ceil(extent_um[0] * scale)
+    shadows = Image.fromarray((255 * grey).astype(np.uint8))
+    overlay = Image.eval(shadows, lambda value: 0.6 * value).convert("RGB").resize(size)
+
+    lines, draw = vessels.centrelines, ImageDraw.Draw(overlay)
+    centres = (lines.points_um[:, ::2] + spacing / 2) * scale
+    colours = ramp_colours(vessels.depths_um, _DEPTH_LIMITS_UM).tolist()
+    for point in np.argsort(-vessels.depths_um):  # The nearer vessel is drawn over the farther.
+        y, x = centres[point]
+        draw.circle((x, y), lines.diameters_um[point] * scale / 2, tuple(colours[point]))
+    overlay = overlay.reduce(_DRAWN_TIMES)
+    return VesselSection(data_url(shadows.resize(overlay.size), "jpeg"), data_url(overlay, "jpeg"))
+
+
+def _table(rows: Iterable[Sequence[float]], columns: Sequence[str]) -> bytes:
+    cells = (
+        {
+            name: round(v, 4 if name == "tortuosity" else 1)
+            for name, v in zip(columns, row, strict=True)
+        }
+        for row in rows
+    )
+    return table_text(cells, columns).encode()
