@@ -22,9 +22,9 @@ REACH_UM, ABOVE_UM, BELOW_UM = 1800, 230, 270
 """A spoke's length, and its room above and under the guide."""
 
 _LEAST_RADIUS_UM, _TYPICAL_RADIUS_UM, _SURE_OUTSIDE_UM = 350, 900, 1200
-_FAINTEST_BAND = 0.25
+_FAINTEST_BAND = 0.2
 """As a share of the band's usual contrast."""
-_STEEPEST_FALL, _STEEPEST_RISE = 0.4, 0.75
+_STEEPEST_FALL, _STEEPEST_RISE = 0.35, 0.75
 """Slopes that cost a path as much as a clear band gains. What falls faster is the canal's wall."""
 _END_UM = 120
 _THICKEST_BAND_UM = 66
@@ -71,7 +71,7 @@ def find_ring(spokes: Spokes, solver: str) -> Ring:
         place = start + refine_minimum(band, found)
         trust = gather_band(ending * known**2, place, 1)[:, 0] / (reach / 2)
         # The band ends between its last column and the next.
-        radius_um = smooth_ring((place - 0.5) * STEP_UM, trust, stiffness=2e-3, outlier=50)
+        radius_um = smooth_ring((place - 0.5) * STEP_UM, trust, stiffness=2e-2, outlier=50)
     depth_um = _under_band(spokes, rows, place.round().long()) * ROW_UM - ABOVE_UM
     return Ring(radius_um, smooth_ring(depth_um, trust, stiffness=1e-4, outlier=20), trust)
 
