@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from octgraph.measure.etdrs import RADII_UM, SECTORS
 from octgraph.report.bscans import bscan_sections, central_bscan, cross_section
+from octgraph.report.disc import disc_section
 from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, charts
 from octgraph.report.pictures import RAMP, SURFACE_COLOURS
 from octgraph.report.vessels import vessel_section
@@ -34,6 +35,7 @@ def report_page(result: Result, record: Mapping[str, Any]) -> str:
         central=central_bscan(result),
         across=cross_section(result),
         charts=charts(result),
+        disc=disc_section(result),
         vessels=vessel_section(result),
     )
 

@@ -1,0 +1,80 @@
+"""The disc's section of a report: its outline from the front, and the RNFL round it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from octgraph.measure.opening import Canal
+from octgraph.measure.outlines import outline
+from octgraph.measure.sectors import CLOCK_HOURS, QUADRANTS, SIX
+from octgraph.measure.thickness import Map
+from octgraph.report.pictures import data_url
+from octgraph.result import Result
+
+_VIEW_UM = 4200
+_PROFILE_STEP_UM = 50
+
+
+@dataclass(frozen=True)
+class Front:
+    """The nerve head from the front. The unit is the µm, and the origin the opening's centre."""
+
+    paths: dict[str, str]
+    picture: str | None = None
+    box: tuple[float, float, float, float] = (0, 0, 0, 0)
+    """Where the picture lies: left, top, width and height."""
+    size: int = _VIEW_UM
+
+
+def disc_section(result: Result) -> dict[str, object] | None:
+    """What `disc.html` shows, or None if nothing about a disc was measured."""
+    if result.disc is None and result.rnfl_profile_um is None:
+        return None
+    profile, top_um, path = result.rnfl_profile_um, 0, None
+    if profile is not None:
+        top_um = _PROFILE_STEP_UM * max(4, math.ceil(np.nanmax(profile) / _PROFILE_STEP_UM))
+        path = _path(np.stack([1 - profile / top_um, np.linspace(0, 2.4, len(profile))], 1) * 250)
+    sectors = {"quadrants": QUADRANTS, "six": SIX, "hours": CLOCK_HOURS}
+    ticks = range(0, top_um + 1, _PROFILE_STEP_UM)
+    return {"front": _front(result), "profile": path, "ticks": ticks, **sectors}
+
+
+def _front(result: Result) -> Front | None:
+    if result.disc is None or result.disc.opening is None:
+        return None
+    canal = Canal(result.scan, result.disc.opening.double().numpy(force=True))
+    masks = {"disc": result.disc.disc.numpy(force=True), "cup": result.disc.cup.numpy(force=True)}
+    if canal.is_radial:
+        chords = {name: _chords(canal, mask) for name, mask in masks.items()}
+        return Front({name: _path(ends - canal.centre_um) for name, ends in chords.items()})
+
+    spacing = canal.to_fundus(np.ones(2))
+    paths = {}
+    for name, mask in masks.items():
+        points = outline(np.pad(mask, 1), spacing.tolist())[::10] - spacing - canal.centre_um
+        # Separate pieces follow each other, so the pen lifts at a jump.
+        jumps = np.flatnonzero(np.linalg.norm(np.diff(points, axis=0), axis=1) > 30) + 1
+        paths[name] = "".join(f"{_path(part)}z" for part in np.split(points, jumps) if len(part))
+    shade = result.scan.volume.numpy(force=True)[:, ::2].mean(1)
+    darkest, brightest = np.nanquantile(shade, (0.005, 0.995))
+    grey = np.nan_to_num(np.interp(shade, (darkest, brightest), (0, 255))).astype(np.uint8)
+    (top, left), (height, width) = -spacing / 2 - canal.centre_um, spacing * shade.shape
+    return Front(paths, data_url(Image.fromarray(grey), "jpeg"), (left, top, width, height))
+
+
+def _chords(canal: Canal, mask: Map) -> Map:
+    """The two ends of a mask in each radial B-scan, with NaN between one pair and the next."""
+    ends = np.full((len(mask), 3, 2), np.nan)
+    for y in np.flatnonzero(mask.any(1)):
+        ends[y, :2] = canal.ascans_um[y, np.flatnonzero(mask[y])[[0, -1]]]
+    return ends.reshape(-1, 2)
+
+
+def _path(points: Map) -> str:
+    """An SVG path through points (y, x), which breaks at NaN."""
+    known = np.isfinite(points).all(1)
+    pens = np.where(np.r_[False, known[:-1]], "L", "M")
+    drawn = zip(pens[known], points[known], strict=True)
+    return "".join(f"{pen}{x:.1f} {y:.1f}" for pen, (y, x) in drawn)
