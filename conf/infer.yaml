@@ -7,6 +7,10 @@ defaults:
 output: results
 export: [] # also write iowa, nifti or [iowa,nifti]
 
+workers: null # processes; by default one for each core, and 0 works in the command's own
+cluster: null # a Dask scheduler, such as tcp://node:8786
+timeout_s: 1800 # for one scan in a worker
+
 grid:
   centre: fovea # or scan: where the ETDRS grid lies
 
@@ -19,3 +23,5 @@ scan:
   spacing_x_um: null # between A-scans
   spacing_y_um: null # between B-scans
   spacing_z_um: null # between rows
+  axial_length_mm: null # scales the lateral spacings to this eye
+  assumed_length_mm: null # of the eye for which the scanner states them; 24.46 if not given

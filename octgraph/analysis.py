@@ -27,6 +27,8 @@ from octgraph.scan import Scan
 from octgraph.vessels.measures import measure_vessels
 from octgraph.vessels.sampling import too_sparse
 
+_OF_THE_RUN = ("inputs", "output", "scan", "workers", "cluster", "timeout_s")
+
 
 def analyse(
     scan: Scan | str | Path,
@@ -67,9 +69,7 @@ class Analyser:
             kind = type(model)
             settings["model"] = {"_target_": f"{kind.__module__}.{kind.__qualname__}"}
             settings["model_name"] = kind.__name__
-        self.settings = {
-            key: value for key, value in settings.items() if key not in ("inputs", "output", "scan")
-        }
+        self.settings = {key: value for key, value in settings.items() if key not in _OF_THE_RUN}
 
     def __call__(self, scan: Scan | str | Path) -> Result:
         """The result of one scan. Raises `NoRetinaError` if it shows none."""

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from octgraph.config import MODEL_KEYS, Composer, hydra_session, quote, suggest
 from octgraph.errors import SettingError
-from octgraph.io.facts import FACTS, parse_fact
+from octgraph.io.facts import STATED, parse_fact
 from octgraph.io.manifest import column_name
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def _override(word: str, text_keys: Collection[str]) -> str:
 def _scan_column(heading: str, value: str) -> str:
     """`scan.<column>=` is a manifest's cell, so it is text, and the column may be a new one."""
     column = column_name(heading)
-    if column in FACTS:
+    if column in STATED:
         parse_fact(column, value)
     elif column != "subject" and (hint := _mistyped_column(column)):
         raise SettingError(f"scan.{heading} is not a fact of a scan.{hint}")
@@ -139,9 +139,9 @@ def _scan_column(heading: str, value: str) -> str:
 
 
 def _mistyped_column(column: str) -> str:
-    hint = suggest(column, ("subject", *FACTS), cutoff=0.75)
+    hint = suggest(column, ("subject", *STATED), cutoff=0.75)
     if not hint and ("spacing" in column or not column.isidentifier()):
-        return f" The facts are {', '.join(FACTS)}."
+        return f" The facts are {', '.join(STATED)}."
     return hint.replace("mean ", "mean scan.")
 
 

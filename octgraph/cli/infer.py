@@ -4,7 +4,7 @@ usage: octgraph infer [PATH ...] [KEY=VALUE ...]
 
 A PATH is a scanner's file (.vol, .xml, .e2e, .fda, .fds, .img, DICOM), a volume (NIfTI,
 MetaImage, NRRD, .mat, TIFF, .npy), an image, a folder of numbered B-scans,
-a folder of scans or a manifest.csv. With no PATH, a simulated eye is analysed.
+a folder of scans or a manifest.csv. With no PATH, two simulated scans are analysed.
 
   output=FOLDER          where to write (results)
   model=NAME             lee2009, graph, unet, hybrid, or a run's folder
@@ -13,6 +13,9 @@ a folder of scans or a manifest.csv. With no PATH, a simulated eye is analysed.
   scan.spacing_x_um=...  between A-scans; also _y_um (B-scans) and _z_um (rows)
   scan.eye=OD|OS         scan.region=macula|disc   scan.pattern=raster|lines|circle|radial
   export=[iowa,nifti]    also write Iowa surfaces XML, or NIfTI labels with the scan
+  scan.axial_length_mm=  scale lateral distances to this eye
+  workers=N              processes (one for each core)
+  cluster=tcp://...      run on a Dask cluster instead
   --show-config          print every setting, and stop
 
 examples:
@@ -21,20 +24,23 @@ examples:
   octgraph infer eye.tif scan.eye=OD scan.spacing_x_um=11.7 scan.spacing_y_um=125 \\
       scan.spacing_z_um=3.87
 
-Open index.html in the output folder. The exit status is 1 if a scan failed.
+Open index.html in the output folder. The same command goes on where it stopped.
+The exit status is 1 if a scan failed.
 """
 
 import atexit
 import gc
 import sys
-import textwrap
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
+    from tqdm import tqdm
+
+    from octgraph.cohort.job import Outcome
 
 
 def main(argv: Sequence[str]) -> int:
@@ -49,20 +55,37 @@ def main(argv: Sequence[str]) -> int:
 def _infer(config: "DictConfig") -> int:
     from octgraph.cohort.inference import infer
 
-    counts = Counter(row["status"] for row in infer(config, _print_row))
-    summary = ", ".join(
-        f"{counts[status]} {status}" for status in ("ok", "review", "failed") if counts[status]
-    )
-    print(f"{summary}. Open {Path(config.output, 'index.html')}")
+    with closing(_Progress()) as progress:
+        summary = infer(config, progress)
+    counts = summary.statuses
+    text = ", ".join(f"{counts[key]} {key}" for key in ("ok", "review", "failed") if counts[key])
+    if summary.reused:
+        text += f" ({summary.reused} already done)"
+    if summary.earlier_table:
+        print(f"Rows were replaced or left out. The table as it was: {summary.earlier_table}")
+    print(f"{text}. Open {Path(config.output, 'index.html')}")
     return 1 if counts["failed"] else 0
 
 
-def _print_row(row: Mapping[str, object], number: int, total: int) -> None:
-    counter = f"[{number:>{len(str(total))}}/{total}] "
-    line = f"{counter}{row['status']:<6} {row['scan']}"
-    if row["reason"]:
-        reason = textwrap.fill(
-            str(row["reason"]), 85, break_long_words=False, break_on_hyphens=False
-        )
-        line += "\n" + textwrap.indent(reason, " " * (len(counter) + 7))
-    print(line, file=sys.stderr if row["status"] == "failed" else sys.stdout, flush=True)
+class _Progress:
+    """A line for each scan; in a terminal, a bar and the lines of the scans that are not ok."""
+
+    def __init__(self) -> None:
+        self.bar: tqdm[NoReturn] | None = None
+
+    def __call__(self, outcome: "Outcome", number: int, total: int) -> None:
+        from tqdm import tqdm
+
+        if self.bar is None and total > 1 and sys.stderr.isatty():
+            self.bar = tqdm(total=total, unit="scan", smoothing=0.05, dynamic_ncols=True)
+        if self.bar is not None:
+            self.bar.update()
+        if not outcome.is_reused and (self.bar is None or outcome.reason):
+            line = f"[{number:>{len(str(total))}}/{total}] {outcome.status:<6} {outcome.scan}"
+            stream = sys.stderr if outcome.status == "failed" else sys.stdout
+            tqdm.write(f"{line}: {outcome.reason}" if outcome.reason else line, stream)
+            stream.flush()
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()

@@ -1,105 +1,141 @@
-"""Analysing many scans, so that a bad one costs only its own row."""
+"""Analysing many scans into one table, so that a bad one costs only its own row."""
 
-import os
+import math
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 from omegaconf import DictConfig, OmegaConf
 
 from octgraph.analysis import Analyser
-from octgraph.cohort.output import OWN_COLUMNS, Output, Row
-from octgraph.errors import OctgraphError, SettingError
+from octgraph.cohort import fingerprints, folders, pool, rows
+from octgraph.cohort.cluster import on_cluster
+from octgraph.cohort.job import Job, Outcome, Task
+from octgraph.cohort.output import Output
+from octgraph.errors import SettingError
 from octgraph.io.discovery import find_scans
-from octgraph.io.facts import FACTS
+from octgraph.io.facts import STATED
 from octgraph.io.manifest import Entry
-from octgraph.io.reading import read_entry
-from octgraph.io.results import rounded
-from octgraph.result import Result
-from octgraph.scan import Scan
 
-Progress: TypeAlias = Callable[[Row, int, int], None]
-"""Called with each finished row, its number and the number of scans."""
+Progress: TypeAlias = Callable[[Outcome, int, int], None]
+"""Called with each finished scan, how many are finished and the number of scans."""
 
-SIMULATED = Entry(name="simulated eye", path=Path())
+_PUBLISH_EVERY_S = 60
+_LONGEST_TIMEOUT_S = 10**6
 
 
-def infer(config: DictConfig, progress: Progress | None = None) -> list[Row]:
-    """Analyse `config.inputs`, or a simulated eye, into `config.output`; return their rows."""
+@dataclass(frozen=True)
+class Summary:
+    """How a run went. Its rows are in `measurements.csv`."""
+
+    statuses: Counter[str]
+    reused: int
+    earlier_table: Path | None
+    """The copy of the table as it was, if rows in it were replaced or left out."""
+
+
+def infer(config: DictConfig, progress: Progress | None = None) -> Summary:
+    """Analyse `config.inputs`, or two simulated scans, into `config.output`."""
     settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    _check(settings)
     given = {key: str(value) for key, value in settings["scan"].items() if value is not None}
+    facts = {key: given[key] for key in STATED if key in given}
     inputs, folder = [str(path) for path in settings["inputs"]], Path(settings["output"])
-    if not inputs and given.keys() & FACTS:
+    if not inputs and facts:
         raise SettingError("scan.* describes a scan, but none was named.")
-    entries = find_scans(inputs, skip=[folder]) if inputs else [SIMULATED]
+    entries = find_scans(inputs, skip=[folder]) if inputs else folders.SIMULATED
     analyser = Analyser(config)
+    method = fingerprints.of_method(analyser)
+    job = Job(
+        cast(DictConfig, OmegaConf.merge(config, {"inputs": []})),
+        facts,
+        method,
+        # With a letter first, a spreadsheet never takes it for a number.
+        settings=f"s{fingerprints.digest(method, fingerprints.of_code())[:11]}",
+        directory=Path.cwd(),
+        output=folder.absolute(),
+    )
     output = Output(folder)
-    rows: list[Row] = []
-    try:
-        for entry in entries:
-            rows.append(_row(entry, given, analyser, output))
-            if progress:
-                progress(rows[-1], len(rows), len(entries))
-    finally:  # An interrupted run keeps what it finished.
-        if rows:
-            output.publish(rows)
-    return rows
+    finished: dict[int, Outcome] = {}
+
+    def publish() -> None:
+        output.publish(
+            lambda: _rows(job, entries, given, finished),
+            paths={rows.path_cell(entries[number]) for number in finished},
+            carried=(key for entry in entries for key in rows.carried(entry, given)),
+            settings=job.settings,
+        )
+
+    with output.claimed(), closing(_outcomes(job, analyser, entries)) as outcomes:
+        due = time.monotonic() + _PUBLISH_EVERY_S
+        try:
+            for outcome in outcomes:
+                finished[outcome.number] = outcome
+                if progress:
+                    progress(outcome, len(finished), len(entries))
+                if (now := time.monotonic()) > due:
+                    with suppress(PermissionError):  # Excel locks a table that it shows.
+                        publish()
+                    due = now + max(_PUBLISH_EVERY_S, 50 * (time.monotonic() - now))
+        except BaseException:
+            outcomes.close()
+            if finished:  # An interrupted run keeps what it finished, if there is room.
+                with suppress(OSError):
+                    publish()
+            raise
+        publish()
+    statuses = Counter(outcome.status for outcome in finished.values())
+    return Summary(statuses, sum(each.is_reused for each in finished.values()), output.kept)
 
 
-def _row(entry: Entry, given: Mapping[str, str], analyser: Analyser, output: Output) -> Row:
-    carried = {**entry.columns, **given}
-    row: dict[str, object] = {
-        "scan": entry.name,
-        "folder": "",
-        **{f"manifest_{key}" if key in OWN_COLUMNS else key: carried[key] for key in carried},
-        "model": analyser.settings["model_name"],
-        "path": "" if entry is SIMULATED else os.path.realpath(entry.path),
-    }
-    try:
-        started = time.perf_counter()
-        scan = _read(entry, {key: given[key] for key in given.keys() & FACTS})
-        seconds = time.perf_counter() - started
-        result = analyser(scan)
-        result = replace(result, seconds={"read": seconds, **result.seconds})
-        folder = result.save(output.folder_for(scan, _short_name(entry)))
-    except SettingError:
-        raise  # It would fail every scan.
-    except Exception as error:
-        return {**row, "status": "failed", "reason": _cause(error)}
-    return {**row, "folder": folder.name, **_findings(result)}
+def _check(settings: Mapping[str, Any]) -> None:
+    workers, timeout_s, cluster = settings["workers"], settings["timeout_s"], settings["cluster"]
+    if workers is not None and (type(workers) is not int or workers < 0):
+        raise SettingError(f"workers must be a whole number from 0, not {workers}.")
+    if timeout_s is not None and not 0 < timeout_s <= math.inf:
+        raise SettingError(f"timeout_s must be more than 0, not {timeout_s}.")
+    if cluster is not None and not str(cluster).startswith(("tcp://", "tls://")):
+        raise SettingError(f"cluster takes a scheduler's address, tcp://HOST:PORT, not {cluster}.")
+    if cluster and workers is not None:
+        raise SettingError("A cluster has its own workers, so give workers= or cluster=, not both.")
 
 
-def _read(entry: Entry, facts: Mapping[str, str]) -> Scan:
-    if entry is not SIMULATED:
-        return read_entry(entry, **facts)
-    from octgraph.simulate import simulate_eye
-
-    scan, _ = simulate_eye(0)
-    return scan
-
-
-def _short_name(entry: Entry) -> str:
-    path = Path(os.path.abspath(entry.path))  # noqa: PTH100 (resolves `..`, but not links)
-    return entry.name if entry is SIMULATED else path.name if path.is_dir() else path.stem
-
-
-def _findings(result: Result) -> Row:
-    on_fovea = result.grid_centre == result.fovea
-    return {
-        "status": result.status,
-        "reason": " ".join(result.reasons),
-        **{fact: getattr(result.scan.geometry, fact) for fact in FACTS},
-        **rounded(result.measurements),
-        "grid_centre": result.grid_centre and ("fovea" if on_fovea else "scan"),
-        "notes": " ".join(result.notes),
-    }
+def _outcomes(job: Job, analyser: Analyser, entries: Sequence[Entry]) -> Generator[Outcome]:
+    config, names = job.config, folders.assign(entries, job.output)
+    tasks = map(Task, range(len(entries)), entries, names)
+    timeout_s = min(config.timeout_s or math.inf, _LONGEST_TIMEOUT_S)
+    if config.cluster:
+        yield from on_cluster(job, tasks, address=config.cluster, timeout_s=timeout_s)
+    elif config.workers == 0 or (
+        config.workers is None and (len(entries) == 1 or entries == folders.SIMULATED)
+    ):
+        yield from (job.run(analyser, task) for task in tasks)
+    else:
+        workers, threads = pool.share_cores(config.workers, len(entries))
+        yield from pool.on_this_machine(
+            job, tasks, workers=workers, threads=threads, timeout_s=timeout_s
+        )
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, OctgraphError):
-        return " ".join(str(error).splitlines())
-    if isinstance(error, OSError):
-        return f"Its result cannot be written: {error.strerror}."
-    return " ".join(f"Unexpected {type(error).__name__}: {error}".splitlines())
+def _rows(
+    job: Job, entries: Sequence[Entry], given: Mapping[str, str], finished: Mapping[int, Outcome]
+) -> Iterator[rows.Row]:
+    """In the order of the inputs, whichever scan finished first."""
+    for number in sorted(finished):
+        entry, outcome = entries[number], finished[number]
+        row: dict[str, object] = {
+            "scan": entry.name,
+            "folder": outcome.folder,
+            "status": "failed",
+            "reason": "Its result has been removed." if outcome.folder else outcome.reason,
+            **rows.carried(entry, given),
+            "model": job.config.model_name,
+            "settings": job.settings,
+            "path": rows.path_cell(entry),
+        }
+        record = outcome.folder and folders.read_record(job.output / outcome.folder)
+        yield row | rows.findings(record) if record else row

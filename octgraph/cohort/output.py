@@ -1,84 +1,157 @@
-"""The folder that `infer` writes: a folder for each scan, one table and one index."""
+"""The table and the index of a results folder. Rows are streamed, never all held in memory."""
 
 import csv
-import hashlib
-import re
-from collections.abc import Mapping, Sequence
+import shutil
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
 
+from filelock import FileLock, Timeout
+
+from octgraph.cohort.columns import Columns
+from octgraph.cohort.folders import EARLIER, read_record
+from octgraph.cohort.rows import LEADING, MACULAR, Row, findings
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
-from octgraph.io.results import identify, stored_scan
-from octgraph.io.tables import read_table, write_table
-from octgraph.measure.macula import COLUMNS as MEASUREMENTS
+from octgraph.io.tables import stream_table, write_table
 from octgraph.report.pages import index_page, is_our_page
-from octgraph.scan import Scan
 
-Row: TypeAlias = Mapping[str, object]
-
-LEADING = ("scan", "folder", "status", "reason")
-TRAILING = ("grid_centre", "notes", "model", "path")
-OWN_COLUMNS = (*LEADING, *MEASUREMENTS, *TRAILING)
-_LONGEST_NAME = 100
+TABLE, INDEX, STATE = "measurements.csv", "index.html", ".octgraph"
+_INDEXED_MEASUREMENTS = ("retina_centre_um", "retina_volume_mm3", "retina_scan_mean_um")
 
 
 class Output:
     """A results folder. It may hold earlier results and the user's own files, and keeps both."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.table, self.index = folder / "measurements.csv", folder / "index.html"
+        self.folder, self.table, self.index = folder, folder / TABLE, folder / INDEX
+        self.kept: Path | None = None
+        """The copy of the table as it was, if this run changed or dropped a figure in it."""
+        self._written: int | None = None
+        self._state = folder / STATE / "columns.json"
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, but output must be a folder.")
         if self.index.exists() and not is_our_page(self.index):
             raise _not_ours(self.index)
-        self._listed = {row["folder"]: row["path"] for row in self._earlier_rows()}
-        folder.mkdir(parents=True, exist_ok=True)
+        for _ in self.rows():
+            pass
+        (folder / STATE).mkdir(parents=True, exist_ok=True)
 
-    def folder_for(self, scan: Scan, name: str) -> Path:
-        """The folder of this scan's earlier result, or else a free one named after it."""
-        identity = identify(scan)
-        stem = re.sub(r"[^\w-]+", "_", name).strip("_-").encode()[:_LONGEST_NAME]
-        plain = stem.decode(errors="ignore") or "scan"
-        digest = hashlib.sha256(repr(identity).encode()).hexdigest()
-        folders = [self.folder / f"{plain}{end}" for end in ("", f"-{digest[:8]}", f"-{digest}")]
-        earlier = [folder for folder in folders if stored_scan(folder) == identity]
-        # A name that the table gives to another scan is taken, even if that folder was deleted.
-        path = identity["path"] or ""
-        free = [f for f in folders if not f.exists() and self._listed.get(f.name, path) == path]
-        return (earlier or free or folders[-1:])[0]
-
-    def publish(self, rows: Sequence[Row]) -> None:
-        """Write the table and the index: the rows of other scans from earlier runs, then `rows`.
-
-        A row replaces the earlier one of the same result, and keeps the cells that the user added
-        to it. A failure replaces only an earlier failure, never a result.
-        """
-        tried = {row["path"] for row in rows}
-        redone = {row["folder"] for row in rows if row["folder"]}
-        earlier = self._earlier_rows()
-        by_folder: dict[object, Row] = {row["folder"]: row for row in earlier if row["folder"]}
-        table: list[Row] = [
-            row
-            for row in earlier
-            if (row["folder"] not in redone if row["folder"] else row["path"] not in tried)
-        ]
-        table += [{**by_folder.get(row["folder"], {}), **row} for row in rows]
-        carried = dict.fromkeys(key for row in table for key in row if key not in OWN_COLUMNS)
-        write_table(self.table, table, [*LEADING, *carried, *MEASUREMENTS, *TRAILING])
-        write_atomically(self.index, index_page(table))
-
-    def _earlier_rows(self) -> list[dict[str, str]]:
-        if not self.table.exists():
-            return []
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out, and afterwards clear away what a killed one left half written."""
         try:
-            rows = read_table(self.table)
+            lock = FileLock(self.folder / STATE / "run.lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {self.folder}. Wait for it, or choose another output."
+            ) from None
+        with lock:
+            try:
+                yield
+            finally:
+                with suppress(OSError), self._locked():
+                    for path in self.folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+                        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def rows(self) -> Iterator[dict[str, str]]:
+        """The rows of the table as it stands."""
+        is_empty, has_rows = not self.table.exists() or not self.table.stat().st_size, False
+        try:
+            for row in () if is_empty else stream_table(self.table):
+                if not {*LEADING, "settings", "path"} <= row.keys():
+                    raise _not_ours(self.table)
+                if any(row.values()):
+                    has_rows = True
+                    yield row
         except (UnicodeDecodeError, csv.Error):
             raise _not_ours(self.table) from None
-        if not rows or not {*LEADING, *TRAILING} <= rows[0].keys():
+        if not (is_empty or has_rows):
             raise _not_ours(self.table)
-        return [dict.fromkeys(rows[0], "") | row for row in rows if any(row.values())]
+
+    def publish(
+        self,
+        rows: Callable[[], Iterable[Row]],
+        *,
+        paths: Collection[str],
+        carried: Iterable[str],
+        settings: str,
+    ) -> None:
+        """Write the rows of other scans that were made with the same `settings`, then `rows()`.
+
+        `paths` are the scans in `rows()`, and `carried` the columns from their manifests.
+        """
+
+        def is_other(row: Row) -> bool:
+            return bool(row["path"]) and row["path"] not in paths and row["settings"] == settings
+
+        with self._locked():
+            state, used, at_risk = Columns.read(self._state), dict[str, None](), set[int]()
+            for row in self.rows():
+                state.note_typed(row)
+                if is_other(row):
+                    used |= dict.fromkeys(filter(row.get, row))
+                elif row["status"] != "failed":
+                    at_risk.add(_digest(row))
+            state.carried |= dict.fromkeys(carried)
+            for row in rows():
+                state.note_found(row)
+                used |= dict.fromkeys(row)
+                at_risk.discard(_digest(state.with_typed(row)))
+            if at_risk:
+                self._keep_a_copy()
+            state.write(self._state)
+            table = chain(filter(is_other, self.rows()), map(state.with_typed, rows()))
+            self._write(table, state.in_order(used))
+
+    def refresh(self, name: str) -> None:
+        """Bring the row of the scan folder `name` up to date with its record."""
+        with self._locked():
+            record, first = read_record(self.folder / name), next(self.rows(), None)
+            if record and first:
+                cells, state = findings(record), Columns.read(self._state)
+                state.note_found(cells)
+                state.write(self._state)
+                rows = (row | cells if row["folder"] == name else row for row in self.rows())
+                self._write(rows, list(first | cells))
+
+    def _locked(self) -> FileLock:
+        return FileLock(self.folder / STATE / "table.lock")
+
+    def _keep_a_copy(self) -> None:
+        if self.kept and self.table.stat().st_mtime_ns == self._written:
+            return  # The copy already holds all that this run did not write itself.
+        stem = f"measurements_{time.strftime('%Y-%m-%d_%H%M%S')}"
+        (self.folder / EARLIER).mkdir(exist_ok=True)
+        same_second = len(list((self.folder / EARLIER).glob(f"{stem}*")))
+        self.kept = self.folder / EARLIER / f"{stem}{f'_{same_second}' * bool(same_second)}.csv"
+        shutil.copyfile(self.table, self.kept)
+
+    def _write(self, rows: Iterable[Row], columns: list[str]) -> None:
+        indexed = [key for key in columns if key not in MACULAR or key in _INDEXED_MEASUREMENTS]
+        index: list[Row] = []
+
+        def noted() -> Iterator[Row]:
+            for row in rows:
+                index.append({key: row[key] for key in indexed if row.get(key) not in (None, "")})
+                yield row
+
+        write_table(self.table, noted(), columns)
+        self._written = self.table.stat().st_mtime_ns
+        write_atomically(self.index, index_page(index))
+
+
+def refresh(scan_folder: Path) -> None:
+    """After a correction, rewrite that scan's row in the table and the index above it, if any."""
+    folder = scan_folder.resolve()
+    if (folder.parent / TABLE).exists():
+        Output(folder.parent).refresh(folder.name)
+
+
+def _digest(row: Row) -> int:
+    return hash(frozenset((key, str(cell)) for key, cell in row.items() if cell not in (None, "")))
 
 
 def _not_ours(path: Path) -> InputError:

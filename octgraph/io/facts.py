@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from octgraph.errors import InputError
@@ -21,6 +22,9 @@ CHOICES = {
     "pattern": ("raster", "lines", "circle", "radial"),
 }
 FACTS = (*CHOICES, *SPACING_RANGES_UM)
+LENGTHS = ("axial_length_mm", "assumed_length_mm")
+"""Of the eye, and of the eye for which the spacings were stated. They scale the lateral ones."""
+STATED = (*FACTS, *LENGTHS)
 ESTIMATE = "estimate from the scan's angle"
 """A source that any other overrules without being a contradiction."""
 
@@ -40,6 +44,7 @@ _SYNONYMS = {
 }
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
 _OVERRULED = ", overruling "
+_LENGTH_RANGE_MM = (14.0, 40.0)
 _MICROMETRES = re.compile(r"\s*[uμ]m$")
 
 
@@ -54,6 +59,8 @@ def parse_fact(name: str, value: object) -> str | float | None:
         return None
     if name in SPACING_RANGES_UM:
         return _parse_spacing(name, text)
+    if name in LENGTHS:
+        return _parse_length(name, text)
     choice = _SYNONYMS.get(text, text)
     if choice not in CHOICES[name]:
         raise InputError(f"{name} must be one of {', '.join(CHOICES[name])}, not {value!r}.")
@@ -62,8 +69,8 @@ def parse_fact(name: str, value: object) -> str | float | None:
 
 def parse_facts(given: Mapping[str, object]) -> dict[str, str | float]:
     """The known values among `given`, whose keys must all be facts."""
-    for name in given.keys() - FACTS:
-        raise InputError(f"{name} is not a fact of a scan. The facts are {', '.join(FACTS)}.")
+    for name in given.keys() - STATED:
+        raise InputError(f"{name} is not a fact of a scan. The facts are {', '.join(STATED)}.")
     parsed = {name: parse_fact(name, value) for name, value in given.items()}
     return {name: value for name, value in parsed.items() if value is not None}
 
@@ -101,7 +108,7 @@ def is_plausible(name: str, value: str | float) -> bool:
     """Whether a scanner could have this fact."""
     if isinstance(value, str):
         return value in CHOICES[name]
-    least, most = SPACING_RANGES_UM[name]
+    least, most = _LENGTH_RANGE_MM if name in LENGTHS else SPACING_RANGES_UM[name]
     return least <= value <= most
 
 
@@ -109,6 +116,14 @@ def _agree(one: str | float, other: str | float, within: float = 0.01) -> bool:
     if isinstance(one, str) or isinstance(other, str):
         return one == other
     return abs(one - other) < within * one  # Spacings are typed rounded.
+
+
+def _parse_length(name: str, text: str) -> float:
+    with suppress(ValueError):
+        if is_plausible(name, length := float(text.removesuffix("mm").replace(",", "."))):
+            return length
+    least, most = _LENGTH_RANGE_MM
+    raise InputError(f"{name} must be from {least:g} to {most:g} millimetres, not {text!r}.")
 
 
 def _parse_spacing(name: str, text: str) -> float:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from octgraph.errors import InputError
-from octgraph.io.facts import FACTS, Facts, parse_fact
+from octgraph.io.facts import STATED, Facts, parse_fact
 
 LABELS = ("surfaces", "disc", "disc_margin", "landmarks", "vessels", "vessel_marks")
-COLUMNS = ("scan", "subject", *FACTS, *LABELS, "grader")
+COLUMNS = ("scan", "subject", *STATED, *LABELS, "grader")
 MAX_BYTES = 64 * 2**20
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 100
@@ -198,14 +198,14 @@ def _merge(rows: Sequence[Row], manifest: Path) -> Entry:
         series=series,
         rows=tuple(row.number for row in rows),
         subject=columns.get("subject") or None,
-        facts={fact: agreed[fact] for fact in FACTS if fact in agreed},
+        facts={fact: agreed[fact] for fact in STATED if fact in agreed},
         labels=_labels(rows, manifest, faults),
         label_rows={
             (column, row.cells.get("grader", "")): row.number
             for row in reversed(rows)
             for column in filter(row.cells.get, LABELS)
         },
-        columns=columns | {fact: str(agreed.get(fact, "")) for fact in FACTS if fact in columns},
+        columns=columns | {fact: str(agreed.get(fact, "")) for fact in STATED if fact in columns},
         faults=tuple(faults),
     )
 
@@ -223,10 +223,10 @@ def _agreed_values(rows: Sequence[Row], faults: list[Fault]) -> dict[str, str | 
     """The subject and the facts, on which all the rows of a scan must agree."""
     agreed: dict[str, str | float] = {}
     for row in rows:
-        for column in ("subject", *FACTS):
+        for column in ("subject", *STATED):
             cell = row.cells.get(column, "")
             try:
-                value = parse_fact(column, cell) if column in FACTS else cell
+                value = parse_fact(column, cell) if column in STATED else cell
             except InputError as error:
                 faults.append(Fault(row.number, str(error)))
                 continue

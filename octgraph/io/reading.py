@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from octgraph.errors import InputError
-from octgraph.io.facts import Facts, is_plausible, parse_facts, settle
+from octgraph.io.facts import LENGTHS, Facts, is_plausible, parse_facts, settle
 from octgraph.io.formats import choose_scan, list_scans
+from octgraph.io.magnification import scaled_to_eye
 from octgraph.io.manifest import Entry, split_series
 from octgraph.io.stored import Content, Picture
 from octgraph.scan import Geometry, Localizer, Scan
@@ -25,6 +26,7 @@ def read(path: str | Path, **facts: object) -> Scan:
     """Read a scanner's file, a volume, a picture, or a folder of B-scans.
 
     `facts` are `spacing_x_um`, `spacing_y_um`, `spacing_z_um`, `eye`, `region` and `pattern`.
+    `axial_length_mm` scales the lateral spacings to this eye.
     They win over what the file says. A spacing that nobody gives is an error.
     The second scan of a file with several is `eye.e2e#2`.
     """
@@ -48,15 +50,16 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
     scans = list_scans(path, evenly_spaced=settle(told)[0].get("pattern", "raster") == "raster")
     stored = choose_scan(scans, path, series)
     series = series if len(scans) > 1 else None
-    facts, sources = settle({**stored.facts, **told})
+    facts, sources = settle({**stored.rounded_facts(), **told})
     try:
         content, sha256 = stored.load(), _sha256(stored.files, series)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     _check_spacings(facts, content.pixels.shape, path)
     positions = content.positions_um
-    return Scan(
-        torch.from_numpy(np.require(content.pixels, requirements="CW")),
+    lengths = {name: facts.pop(name) for name in LENGTHS if name in facts}
+    scan = Scan(
+        torch.from_numpy(np.require(content.pixels, requirements=["C", "W"])),
         Geometry(**facts, sources=sources),
         path,
         sha256,
@@ -66,6 +69,7 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
         localizer=_localizer(content.localizer),
         contours=_contours(content),
     )
+    return scaled_to_eye(scan, **lengths) if "axial_length_mm" in lengths else scan
 
 
 def _localizer(picture: Picture | None) -> Localizer | None:

@@ -4,10 +4,11 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
-from octgraph.io.atomic import write_atomically
+from octgraph.io.atomic import replacing
 
 _FORMULA = re.compile(r"'*\s*[-=+@]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -16,8 +17,12 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 def write_table(
     path: Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None
 ) -> None:
-    """Write `table_text` atomically."""
-    write_atomically(path, table_text(rows, columns))
+    """Write what `table_text` gives, atomically and a row at a time."""
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        _write(file, rows, columns)
 
 
 def table_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None) -> str:
@@ -25,20 +30,34 @@ def table_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str] | No
 
     None and NaN leave a cell empty. Text that a spreadsheet would run gets a leading apostrophe.
     """
-    rows = list(rows)
-    columns = columns or list(dict.fromkeys(key for row in rows for key in row))
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    _write(text, rows, columns)
     return text.getvalue()
 
 
 def read_table(path: Path) -> list[dict[str, str]]:
     """The rows of a table that `write_table` wrote, with its apostrophes taken off again."""
+    return list(stream_table(path))
+
+
+def stream_table(path: Path) -> Iterator[dict[str, str]]:
+    """The rows of `read_table`, one at a time. A short row is filled with empty cells."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [[_text(cell) for cell in row] for row in csv.reader(file)]
-    return [dict(zip(rows[0], row, strict=False)) for row in rows[1:]]
+        records = csv.reader(file)
+        names = [_text(cell) for cell in next(records, [])]
+        for record in filter(None, records):
+            yield dict.fromkeys(names, "") | dict(zip(names, map(_text, record), strict=False))
+
+
+def _write(
+    file: TextIO, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None
+) -> None:
+    if not columns:
+        rows = list(rows)
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
 
 
 def _cell(value: object) -> str:

@@ -1,0 +1,113 @@
+"""A folder for each scan: its name, the record in it, and the results that it held before."""
+
+import json
+import os
+import re
+import shutil
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from octgraph.cohort.fingerprints import digest
+from octgraph.io.atomic import write_atomically
+from octgraph.io.manifest import Entry
+from octgraph.io.results import FILES, FORMAT, FORMAT_VERSION, RECORD
+
+Record: TypeAlias = dict[str, Any]
+
+EARLIER = "earlier"
+SIMULATED = (Entry(name="simulated eye", path=Path()), Entry(name="simulated disc", path=Path()))
+_LONGEST_NAME = 100
+
+
+def address_of(entry: Entry) -> str:
+    return "" if entry in SIMULATED else entry.address
+
+
+def read_record(folder: Path) -> Record | None:
+    """The content of a folder's `result.json`, if it holds one of this format."""
+    try:
+        record: Record = json.loads((folder / RECORD).read_bytes())
+        is_ours = (record["format"], record["format_version"]) == (FORMAT, FORMAT_VERSION)
+        return record if is_ours and record["scan"] and "config" in record else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def fingerprints_in(record: Record | None) -> Mapping[str, str | None]:
+    return (record and record["config"].get("fingerprints")) or {}
+
+
+def assign(entries: Sequence[Entry], output: Path) -> Iterator[tuple[str, ...]]:
+    """For each scan, the folders in `output` that hold its results, or else one new name.
+
+    Names are settled before any work, so they do not depend on which scan finishes first.
+    """
+    owned, taken = defaultdict[str, list[str]](list), {EARLIER}
+    for name in sorted(path.name for path in output.iterdir()):
+        taken.add(name.casefold())
+        if not name.startswith(".") and (record := read_record(output / name)):
+            owned[record["scan"]["path"]].append(name)
+    for entry in entries:
+        address = address_of(entry)
+        name = _plain_name(entry)
+        if address and name.casefold() in taken:
+            name = f"{name}-{digest(address)[:8]}"
+        if address not in owned:
+            taken.add(name.casefold())
+        yield tuple(owned.get(address, [name]))
+
+
+def folder_for(sha256: str | None, folders: Sequence[Path]) -> Path:
+    """Of a scan's folders, the one for this content. A file that has changed gets a new one."""
+    for folder in folders:
+        record = read_record(folder)
+        if record["scan"]["sha256"] == sha256 if record else not os.path.lexists(folder):
+            return folder
+    return folders[0].with_name(f"{folders[0].name}-{digest(sha256)[:8]}")
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether the files that every result has are there. A power cut can leave them empty."""
+    files = (folder / name for name in ("surfaces.npz", "report.html"))
+    return all(path.is_file() and path.stat().st_size for path in files)
+
+
+def set_aside(folder: Path, successor: Record) -> None:
+    """Prepare to replace a result: keep a copy unless `successor` repeats it, and mark it as due.
+
+    The mark makes a rerun finish a replacement that was cut short, whatever its settings.
+    """
+    if not (record := read_record(folder)):
+        return
+    copy = folder / EARLIER / _version(record)
+    if _version(record) != _version(successor) and not copy.exists():
+        partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
+        partial.mkdir()
+        for name in {*FILES, *record.get("exports", ())} & {path.name for path in folder.iterdir()}:
+            shutil.copyfile(folder / name, partial / name)
+        copy.parent.mkdir(exist_ok=True)
+        partial.rename(copy)
+    record["config"]["fingerprints"] = {**fingerprints_in(record), "input": None}
+    write_atomically(folder / RECORD, json.dumps(record, indent=1))
+
+
+def _version(record: Record) -> str:
+    settings = fingerprints_in(record).get("settings")
+    made = digest(settings, record["geometry"], record["measurements"])
+    return f"{_safe(str(record['config'].get('model_name')))}-{made[:8]}"
+
+
+def _plain_name(entry: Entry) -> str:
+    path = Path(os.path.abspath(entry.path))  # noqa: PTH100 (resolves `..`, but not links)
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (never raises)
+    stem = path.name if is_folder else path.stem.removesuffix(".nii")
+    series = f"_{entry.series}" if entry.series else ""
+    return _safe(entry.name if entry in SIMULATED else stem) + series
+
+
+def _safe(text: str) -> str:
+    plain = re.sub(r"[^\w-]+", "_", text).strip("_-").encode()[:_LONGEST_NAME]
+    return plain.decode(errors="ignore") or "scan"

@@ -1,0 +1,141 @@
+"""A function kept ready in a child process, so that a crash or a hang costs only one call.
+
+The child imports nothing of the calling script, and ends when its parent does.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any, Generic, TypeVar, cast
+
+from octgraph.errors import OctgraphError
+
+Task, Answer = TypeVar("Task"), TypeVar("Answer")
+
+_IDLE_S = 300
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+# Ctrl-C reaches the children too, but what it means is for the parent to say.
+_CHILD = (
+    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    f"from {__name__} import serve; serve()"
+)
+
+
+class CrashError(Exception):
+    """The child ended without an answer. The message says how."""
+
+
+class Worker(Generic[Task, Answer]):
+    """Calls the function that `start()` returns in a child, which is started when needed."""
+
+    def __init__(self, start: Callable[[], Callable[[Task], Answer]], *, threads: int) -> None:
+        self._start, self._threads = start, threads
+        self._child: subprocess.Popen[bytes] | None = None
+        self._is_closed = False
+
+    def __call__(self, task: Task, *, timeout_s: float) -> Answer:
+        """The answer. Raises what the function raised, `CrashError` or `TimeoutError`."""
+        if self._child is None or self._child.poll() is not None:
+            self._child = self._spawn()
+            try:
+                _ask(self._child, self._start)
+            except CrashError as crash:
+                raise OctgraphError(f"A worker {crash} while it started.") from None
+            except OctgraphError:
+                _end(self._child)
+                raise
+        timer = threading.Timer(timeout_s, self._child.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            return cast(Answer, _ask(self._child, task))
+        except CrashError:
+            timer.join(0.1)
+            if timer.finished.is_set():
+                raise TimeoutError from None
+            raise
+        finally:
+            timer.cancel()
+
+    def close(self) -> None:
+        """End the child for good. Another thread may be waiting for its answer."""
+        self._is_closed = True
+        if self._child:
+            _end(self._child)
+
+    def _spawn(self) -> "subprocess.Popen[bytes]":
+        if self._is_closed:
+            raise OctgraphError("The worker was closed.")
+        environment = {
+            **os.environ,
+            **dict.fromkeys(_THREAD_LIMITS, str(self._threads)),
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        }
+        command = [sys.executable, "-P", "-c", _CHILD]
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment)
+
+
+def _ask(child: "subprocess.Popen[bytes]", message: object) -> object:
+    assert child.stdin
+    assert child.stdout
+    try:
+        _send(child.stdin, pickle.dumps(message))
+        answer, error = pickle.load(child.stdout)
+    except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(5)
+        status = _end(child)
+        how = f"was ended by a signal ({signal.strsignal(-status)})" if status < 0 else ""
+        raise CrashError(how or f"exited with status {status}") from None
+    if error:
+        raise error
+    return answer
+
+
+def _end(child: "subprocess.Popen[bytes]") -> int:
+    child.kill()
+    for pipe in filter(None, (child.stdin, child.stdout)):
+        with suppress(OSError):
+            pipe.close()
+    return child.wait()
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()
+
+
+def serve() -> None:
+    """The child: start the function with the first message, and call it with each later one."""
+    questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints must not land among the answers.
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(questions, inbox), daemon=True).start()
+    function: Callable[[Any], object] | None = None
+    with suppress(queue.Empty, BrokenPipeError):  # On a cluster, nobody says that a run is over.
+        while True:
+            message, answer, error = pickle.loads(inbox.get(timeout=_IDLE_S)), None, None
+            try:
+                if function is None:
+                    function = message()
+                else:
+                    answer = function(message)
+            except OctgraphError as raised:
+                error = raised
+            _send(answers, (answer, error))
+    os._exit(0)
+
+
+def _listen(questions: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
+    try:
+        while True:
+            inbox.put(pickle.load(questions))
+    finally:  # The parent is gone.
+        os._exit(0)
