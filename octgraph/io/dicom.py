@@ -58,19 +58,20 @@ def list_scans(path: Path) -> list[Stored]:
         if side in ("R", "L"):
             facts["eye"] = "OD" if side == "R" else "OS"
         if (spacing := first.measure("PixelSpacing")) and list(spacing) != [1, 1]:
-            facts |= {"spacing_z_um": 1000 * spacing[0], "spacing_x_um": 1000 * spacing[1]}
+            facts["spacing_z_um"], facts["spacing_x_um"] = (1000 * float(mm) for mm in spacing)
         uid = first.location("ReferencedSOPInstanceUID")
         picture = (
             next((file for file, its in beside(path) if its.uid == uid), None) if uid else None
         )
         layouts, pixel_um = _on_localizer(frames, picture, facts.get("eye"))
         layouts = layouts or _in_patient(frames)
+        steps = set(np.diff([brief(file).number for file in files]).tolist())
+        if steps - {1} and not (layouts and steps == {0}):
+            raise InputError(f"{path} is in a series that lacks a B-scan, or repeats one.")
         if not layouts:
-            if np.unique(np.diff([brief(file).number for file in files])).tolist() not in ([], [1]):
-                raise InputError(f"{path} is in a series that lacks a B-scan, or repeats one.")
             step = first.measure("SpacingBetweenSlices") or first.measure("SliceThickness")
             if step and step != 1 and len(frames) > 1:
-                facts["spacing_y_um"] = 1000 * step
+                facts["spacing_y_um"] = 1000 * float(step)
         elif len(layouts) > 1:
             facts.pop("spacing_x_um", None)  # That of the first frame is not that of all.
 
@@ -81,12 +82,16 @@ def list_scans(path: Path) -> list[Stored]:
             device=" ".join(maker).strip() or None,
             person=str(header.get("PatientID") or header.get("PatientName") or ""),
         )
+        if not layouts:
+            return [
+                stored(load=partial(_load, path, frames, None, None, []), facts={"file": facts})
+            ]
         return [
             stored(
                 load=partial(_load, path, frames, layout, picture, pixel_um),
-                facts={"file": {**(layout.facts if layout else {}), **facts}},
+                facts={"file": {**layout.facts, **facts}},
             )
-            for layout in (layouts or [None])
+            for layout in layouts
         ]
 
 

@@ -41,7 +41,7 @@ def _row(entry: Entry, home: Path, keys: Mapping[str, str]) -> dict[str, str]:
     except InputError as error:
         cause = str(error).replace(str(entry.path), "It").splitlines()[0]
         return {"scan": name, "remark": cause}
-    told, sources = settle({**stored.facts, "manifest": entry.facts})
+    told, sources = settle({**stored.rounded_facts(), "manifest": entry.facts})
     facts = {fact: value for fact, value in told.items() if is_plausible(fact, value)}
     needed = ["spacing_x_um", "spacing_z_um", "eye"]
     needed += ["spacing_y_um"] if facts.get("pattern", "raster") == "raster" else []

@@ -11,6 +11,7 @@ import numpy as np
 
 from octgraph.errors import InputError
 from octgraph.io import heidelberg
+from octgraph.io.facts import Facts
 from octgraph.io.images import read_image
 from octgraph.io.layout import Layout
 from octgraph.io.markup import number, parse_xml
@@ -69,7 +70,7 @@ def _series(path: Path, series: Element, beside: dict[str, Path], person: str) -
     check_size((len(bscans), depth, ascans), path)
     spacing_z = _exact(1000 * number(bscans[0], _CONTEXT + "ScaleY"), [heidelberg.SPACING_Z_UM])
     eye = {"R": "OD", "L": "OS"}.get(bscans[0].findtext("Laterality") or "")
-    told = {"spacing_z_um": spacing_z, **({"eye": eye} if eye else {})}
+    told: Facts = {"spacing_z_um": spacing_z, **({"eye": eye} if eye else {})}
     slo = next(((image, file(image)) for image in images("LOCALIZER")), None)
     slo = slo if slo and slo[1].is_file() else None
     for layout in heidelberg.layouts(starts, ends, ascans, circles, eye):

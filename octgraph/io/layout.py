@@ -57,7 +57,7 @@ def lay_out(
         alike = abs(lengths[left] - lengths[left[0]]) <= _SLACK * lengths[left[0]]
         layouts.append(_lines(left[alike], starts[left[alike]], ends[left[alike]], ascans))
         left = left[~alike]
-    circles = np.flatnonzero(turns)
+    circles = np.flatnonzero(turns).tolist()
     return layouts + [_circle(i, starts[i], ends[i], ascans, turns[i], eye) for i in circles]
 
 

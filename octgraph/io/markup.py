@@ -18,12 +18,11 @@ def parse_xml(path: Path) -> Element:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the {MAX_BYTES >> 20} MB that XML may be.")
         try:
-            root: Element = ElementTree.parse(path, forbid_dtd=True).getroot()
+            return ElementTree.fromstring(path.read_bytes(), forbid_dtd=True)
         except DefusedXmlException:
             raise InputError(
                 f"{path} has a DOCTYPE or entities, as no scanner's XML has."
             ) from None
-    return root
 
 
 def number(element: Element, where: str) -> float:

@@ -45,6 +45,18 @@ class Stored:
     person: str = field(default="", repr=False)
     """Tells whether two scans are of one person. It may hold a name: never write it anywhere."""
 
+    def rounded_facts(self) -> dict[str, Facts]:
+        """A header's numbers to six digits, so that single precision changes no measurement."""
+        return {
+            source: {
+                name: value
+                if isinstance(value, str) or source == "protocol"
+                else float(f"{value:.6g}")
+                for name, value in facts.items()
+            }
+            for source, facts in self.facts.items()
+        }
+
 
 @contextmanager
 def decoding(path: Path, kind: str, *, private: bool = False) -> Iterator[None]:

@@ -51,7 +51,10 @@ def list_scans(path: Path) -> list[Stored]:
             Stored(
                 load=partial(_load, path, header, layout),
                 files=[path],
-                facts={"protocol": heidelberg.protocol(layout), "file": layout.facts | told | eye},
+                facts={
+                    "protocol": heidelberg.protocol(layout),
+                    "file": {**layout.facts, **told, **eye},
+                },
                 device=heidelberg.DEVICE,
                 has_contours=bool(_contours(path, header, layout.order[[len(layout.order) // 2]])),
                 person=person,

@@ -1,24 +1,18 @@
 """NIfTI, MetaImage and NRRD: volumes with a spacing, but no word on which axis is depth."""
 
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from octgraph.errors import InputError
+from octgraph.io.containers import Container, open_container
 from octgraph.io.facts import SPACING_RANGES_UM, Facts
 from octgraph.io.pixels import Pixels, as_bscans, check_size
-from octgraph.io.stored import Content, Stored, decoding, extra
-
-RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-"""Turns an affine in the axes of ITK (left, posterior, superior) into NIfTI's, and back."""
+from octgraph.io.stored import Content, Stored, decoding
 
 _KIND = "a volume"
-_DATA_FILE = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.*?)\s*$", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,57 +34,25 @@ class Lattice:
 
 def list_scans(path: Path) -> list[Stored]:
     """The file's one scan."""
-    lattice, load = open_volume(path)
-    facts = {"file": _spacings(lattice)}
-    return [Stored(load=partial(_load, path, lattice, load), files=_files(path), facts=facts)]
+    lattice, container = open_volume(path)
+    files = list(dict.fromkeys([path, container.voxels]))
+    load = partial(_load, path, lattice, container)
+    return [Stored(load=load, files=files, facts={"file": _spacings(lattice)})]
 
 
-def open_volume(path: Path) -> tuple[Lattice, Callable[[], Pixels]]:
-    """A file's lattice, and a function that reads its voxels `[i, j, k]`."""
+def open_volume(path: Path) -> tuple[Lattice, Container]:
+    """A file's lattice and its header."""
     with decoding(path, _KIND, private=True):
-        is_nifti = path.name.lower().endswith((".nii", ".nii.gz"))
-        shape, affine, unit, load = (_nifti if is_nifti else _itk)(path)
+        container = open_container(path)
+        shape, affine = container.shape, container.affine
         if len(shape) < 2 or any(length != 1 for length in shape[3:]):
             raise InputError(f"{path} has the shape {list(shape)}, but a scan has three axes.")
         check_size(shape, path)
-        return Lattice(affine, *_orientation(affine), unit), load
-
-
-def _nifti(path: Path) -> tuple[tuple[int, ...], Pixels, str, Callable[[], Pixels]]:
-    import nibabel
-
-    with nibabel.imageglobals.LoggingOutputSuppressor():
-        image: Any = nibabel.load(path, mmap=False)
-    placed = image.header["sform_code"] or image.header["qform_code"]
-    affine = RAS @ image.affine if placed else np.diag([*image.header["pixdim"][1:4], 1])
-    return image.shape, affine, image.header.get_xyzt_units()[0], partial(np.asarray, image.dataobj)
-
-
-def _itk(path: Path) -> tuple[tuple[int, ...], Pixels, str, Callable[[], Pixels]]:
-    itk = extra("SimpleITK", "itk", path)
-    for file in _files(path):
-        if not file.is_file():
+        if not container.voxels.is_file():
             raise InputError(f"{path} lacks the one file that should hold its voxels.")
-    reader = itk.ImageFileReader()
-    reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    if reader.GetNumberOfComponents() != 1:
-        raise InputError(f"{path} has several values in each voxel. Save it in grey.")
-    count, affine = reader.GetDimension(), np.eye(4)
-    used = min(count, 3)
-    steps = np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing()
-    affine[:used, :used], affine[:used, 3] = steps[:used, :used], reader.GetOrigin()[:used]
-    return reader.GetSize(), affine, "mm", lambda: itk.GetArrayFromImage(reader.Execute()).T
-
-
-def _files(path: Path) -> list[Path]:
-    if path.suffix.lower() not in (".mhd", ".nhdr"):
-        return [path]
-    with path.open("rb") as file:
-        named = _DATA_FILE.search(file.read(2**20))
-    detached = named and named[1].upper() != b"LOCAL"
-    return [path, path.parent / named[1].decode()] if named and detached else [path]
+        if not (abs(affine) < 1e9).all() or not np.linalg.det(affine):
+            affine = np.eye(4)  # It says nothing, so the spacing will be asked for.
+        return Lattice(affine, *_orientation(affine), container.unit), container
 
 
 def _orientation(affine: Pixels) -> tuple[tuple[int, int, int], tuple[int, ...]]:
@@ -118,7 +80,7 @@ def _spacings(lattice: Lattice) -> Facts:
     return {name: value * scale for name, value in named.items() if value != 1 and z != 1}
 
 
-def _load(path: Path, lattice: Lattice, load: Callable[[], Pixels]) -> Content:
+def _load(path: Path, lattice: Lattice, container: Container) -> Content:
     with decoding(path, _KIND, private=True):
-        array = load()
+        array = container.load()
         return Content(as_bscans(lattice.to_ours(array.reshape(*array.shape[:2], -1)), path))

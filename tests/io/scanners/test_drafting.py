@@ -1,0 +1,91 @@
+import gzip
+from dataclasses import replace
+
+import pytest
+
+from octgraph.cli.main import main
+from octgraph.experiment.dataset import check_dataset
+from octgraph.experiment.task import LayerTask
+from octgraph.io.discovery import find_scans
+from octgraph.io.reading import read_entry
+from octgraph.io.tables import read_table
+from octgraph.simulate import Scanner, simulate_eye
+
+PRIVATE = (b"Mustermann", b"ID4711", b"19510611", b"1951-06")
+
+
+@pytest.fixture
+def study(save, make_eye, tmp_path):
+    eye, other = make_eye(), make_eye(7, side="OS", patient="ID0815")
+    save("e2e", eye, replace(other, patient=eye.patient), folder="study/a")
+    save("dicom_series", eye, folder="study/b")
+    save("vol", other, folder="study/c")
+    save("tif", eye, folder="study/=d")
+    (tmp_path / "study/broken.fda").write_bytes(b"FOCT")
+    return tmp_path / "study"
+
+
+def test_a_drafted_manifest(study):
+    assert main(["manifest", str(study)]) == 0
+    plain, first, second, series, broken, vol = rows = read_table(study / "manifest.csv")
+    assert [row["scan"] for row in (plain, second)] == ["./=d/eye.tif", "a/eye.E2E#2"]
+    assert [row["eye"] for row in rows] == ["", "OD", "OS", "OD", "", "OS"]
+    assert first["subject"] == second["subject"] == series["subject"] != vol["subject"]
+    assert (vol["spacing_y_um"], vol["device"]) == ("126", "Heidelberg Spectralis")
+    assert "Fill in spacing_x_um" in plain["remark"]
+    assert "estimate" in first["remark"]
+    assert "damaged" in broken["remark"]
+    assert not any(word in (study / "manifest.csv").read_bytes() for word in PRIVATE)
+
+    scan = read_entry(find_scans([str(study)])[2])
+    assert (scan.series, len(scan.volume)) == (2, 7)
+    assert "estimate" in scan.geometry.sources["spacing_x_um"]
+
+
+def test_keys_do_not_follow_from_the_headers_and_no_draft_is_replaced(study, tmp_path):
+    drafts = [tmp_path / "one.csv", tmp_path / "elsewhere/two.csv"]
+    for draft in drafts:
+        assert main(["manifest", str(study), f"output={draft}"]) == 0
+        assert all(entry.path.exists() for entry in find_scans([str(draft)]))
+    one, two = ({row["subject"] for row in read_table(draft)} for draft in drafts)
+    assert one & two == {""}
+    before = drafts[0].read_bytes()
+    assert main(["manifest", str(study), f"output={drafts[0]}"]) == 2
+    assert drafts[0].read_bytes() == before
+
+
+def test_the_scanner_is_a_grader_of_each_of_its_scans(study):
+    (study / "manifest.csv").write_text("scan,surfaces,grader\na/eye.E2E,a/eye.E2E,scanner\n")
+    cases = check_dataset(study / "manifest.csv", LayerTask())
+    assert [case.read_labels()["scanner"].shape[1] for case in cases] == [12, 7]
+    assert len({case.key for case in cases}) == 2
+
+
+def test_infer_gives_every_scan_a_row_and_tells_no_name(save, make_eye, tmp_path, capsys):
+    scanner = Scanner(shape=(3, 200, 96), spacing_y_um=260, spacing_z_um=5, spacing_x_um=68)
+    eye = make_eye(volume=simulate_eye(1, scanner=scanner)[0].volume.numpy(), spacing=(260, 5, 68))
+    save("e2e", eye, replace(eye, side="OS"), folder="in/a")
+    for kind in ("heyex", "fds", "dicom", "vol"):
+        save(kind, eye, folder=f"in/{kind}")
+    output = tmp_path / "out"
+    assert (
+        main(
+            [
+                "infer",
+                str(tmp_path / "in"),
+                f"output={output}",
+                "export=[iowa,nifti]",
+                "model=graph",
+            ]
+        )
+        == 0
+    )
+    rows = read_table(output / "measurements.csv")
+    assert [row["eye"] for row in rows] == ["OD", "OS", "OD", "OD", "OD", "OD"]
+    assert len({row["folder"] for row in rows}) == 6
+    written = ["".join(capsys.readouterr()).encode()]
+    for file in filter(lambda file: file.is_file(), output.rglob("*")):
+        written.append(
+            gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        )
+    assert not any(word in content for content in written for word in PRIVATE)

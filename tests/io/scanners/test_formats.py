@@ -1,0 +1,203 @@
+import sys
+
+import numpy as np
+import pydicom
+import pytest
+import scipy.io
+import SimpleITK as sitk
+import torch
+
+import octgraph
+from octgraph.errors import InputError
+from octgraph.io.containers import open_container
+from octgraph.io.discovery import find_scans
+from octgraph.io.formats import files_of
+from octgraph.io.reading import read_entry
+from octgraph.io.tracings import read_tracing
+
+HEIDELBERG = ("vol", "heyex", "e2e")
+PLACED = (*HEIDELBERG, "dicom", "dicom_series")
+
+
+@pytest.mark.parametrize("side", ["OD", "OS"])
+def test_every_format_gives_our_axes_spacing_and_eye(any_format, side, save, make_eye, untold):
+    eye = make_eye(side=side)
+    path = save(any_format, eye)
+    (entry,) = find_scans([str(path if path.is_dir() else path.parent)])
+    for scan in (
+        octgraph.read(path, **untold(any_format, eye)),
+        read_entry(entry, **untold(any_format, eye)),
+    ):
+        np.testing.assert_array_equal(scan.volume, eye.volume)
+        found = [getattr(scan.geometry, f"spacing_{axis}_um") for axis in "yzx"]
+        assert found == pytest.approx(eye.spacing, rel=1e-4)
+        assert scan.geometry.eye == side
+        assert scan.geometry.pattern == "raster"
+
+
+@pytest.mark.parametrize("kind", [*HEIDELBERG, "fda", "fds"])
+def test_contours_lie_on_their_own_bscan(kind, save, make_eye):
+    eye = make_eye()
+    path = save(kind, eye)
+    contours = octgraph.read(path).contours
+    np.testing.assert_array_equal(contours["ilm"], eye.ilm)
+    assert contours.heights[1:].isnan().all()
+    np.testing.assert_array_equal(read_tracing(path, eye.volume.shape), contours.heights)
+
+
+@pytest.mark.parametrize("kind", [*PLACED, "fda", "fds"])
+def test_the_scans_place_on_its_localizer(kind, save, make_eye):
+    eye = make_eye()
+    scan = octgraph.read(save(kind, eye))
+    np.testing.assert_array_equal(scan.localizer.image, eye.slo)
+    corners = scan.localizer.to_pixels(scan.positions_um)[[0, -1], [0, -1]]
+    expected = np.array([eye.lines[0, 0], eye.lines[-1, 1]]) / 91.7 - 0.5
+    np.testing.assert_allclose(corners, expected, atol=0.6 if kind[0] == "f" else 0.1)
+
+
+@pytest.mark.parametrize("kind", PLACED)
+@pytest.mark.parametrize(("degrees", "pattern"), [(7, "raster"), (187, "raster"), (90, "lines")])
+def test_turned_rasters(kind, degrees, pattern, save, make_eye):
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    eye = make_eye(lines=(make_eye().lines - 1800) @ [[cos, -sin], [sin, cos]] + 4000)
+    scan = octgraph.read(save(kind, eye))
+    assert scan.geometry.pattern == pattern
+    if pattern == "raster":
+        upright = eye.volume[::-1, :, ::-1] if degrees > 90 else eye.volume
+        np.testing.assert_array_equal(scan.volume, upright)
+        assert scan.geometry.spacing_y_um == pytest.approx(126, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", HEIDELBERG)
+@pytest.mark.parametrize(("side", "temporal"), [("OD", -1), ("OS", 1)])
+def test_circles_run_temporal_superior_nasal_inferior(kind, side, temporal, save, make_eye):
+    lines = np.array([[(4000, 4000 + 1700 * temporal), (4000, 4000)]], float)
+    eye = make_eye(1, side=side, lines=lines, is_circle=True)
+    scan = octgraph.read(save(kind, eye))
+    assert (scan.geometry.pattern, scan.geometry.region) == ("circle", "disc")
+    assert scan.geometry.spacing_x_um == pytest.approx(2 * np.pi * 1700 / 56, rel=1e-4)
+    np.testing.assert_array_equal(scan.volume, eye.volume)
+    quarters = (scan.positions_um[0, ::14] - 4000) / 1700
+    np.testing.assert_allclose(
+        quarters, [(0, temporal), (-1, 0), (0, -temporal), (1, 0)], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("turn", [1, -1])
+@pytest.mark.parametrize(("side", "temporal"), [("OD", -1), ("OS", 1)])
+def test_a_dicom_circle_from_any_start(turn, side, temporal, save, make_eye):
+    angles = np.pi / 2 + turn * 2 * np.pi * np.arange(56) / 56
+    points = np.stack([np.sin(angles), np.cos(angles)], axis=1)
+    shade = np.rint(100 + 20 * points[:, 0] + 80 * points[:, 1]).astype(np.uint8)
+    lines = 4000 + 1700 * points[None]
+    eye = make_eye(volume=np.tile(shade, (1, 40, 1)), side=side, lines=lines, is_circle=True)
+    scan = octgraph.read(save("dicom", eye))
+    assert scan.geometry.pattern == "circle"
+    assert scan.volume[0, 0, ::14].tolist() == [100 + 80 * temporal, 80, 100 - 80 * temporal, 120]
+
+
+@pytest.mark.parametrize("kind", HEIDELBERG)
+def test_a_star_with_circles_gives_all_its_scans(kind, save, make_eye):
+    spokes = [2000 * np.array([np.sin(a), np.cos(a)]) for a in np.radians([90, 45, 0, -45])]
+    rings = [[(0, -radius), (0, 0)] for radius in (1750, 2050)]
+    eye = make_eye(6, lines=4000.0 + np.array([*([-spoke, spoke] for spoke in spokes), *rings]))
+    scans = list(octgraph.read_all(save(kind, eye)))
+    assert [scan.geometry.pattern for scan in scans] == ["radial", "circle", "circle"]
+    np.testing.assert_array_equal(torch.cat([scan.volume for scan in scans]), eye.volume)
+    widths = [56 * scan.geometry.spacing_x_um for scan in scans]
+    assert widths == pytest.approx([4000, 2 * np.pi * 1750, 2 * np.pi * 2050], rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["heyex", "e2e"])
+def test_each_series_keeps_its_own_eye_and_spacing(kind, save, make_eye):
+    eyes = [make_eye(12), make_eye(7, side="OS", spacing=(240, 3.5, 20))]
+    path = save(kind, *eyes)
+    entries = find_scans([str(path.parent), f"{path}#2"])
+    assert [entry.name for entry in entries] == [f"{path}#1", f"{path}#2"]
+    scans = [read_entry(entry) for entry in entries]
+    for scan, eye in zip(scans, eyes, strict=True):
+        np.testing.assert_array_equal(scan.volume, eye.volume)
+        assert (scan.geometry.eye, round(scan.geometry.spacing_y_um)) == (eye.side, eye.spacing[0])
+    assert scans[0].sha256 != scans[1].sha256 == octgraph.read(f"{path}#2").sha256
+    for name in (path, f"{path}#3"):
+        with pytest.raises(InputError, match="holds 2 scans"):
+            octgraph.read(name)
+
+
+def test_a_bscan_missing_from_an_e2e_file_shifts_nothing(save, make_eye):
+    eye = make_eye()
+    scan = octgraph.read(save("e2e", eye, without=[4]))
+    np.testing.assert_array_equal(scan.volume, np.delete(eye.volume, 4, 0))
+    np.testing.assert_array_equal(scan.contours["ilm"], np.delete(eye.ilm, 4, 0))
+    np.testing.assert_allclose(
+        scan.positions_um[:, 0, 0], np.delete(eye.lines[:, 0, 0], 4), atol=0.1
+    )
+
+
+def test_the_spacing_of_an_e2e_file_is_an_estimate_that_yields(save, make_eye):
+    path = save("e2e", make_eye())
+    assert "estimate" in octgraph.read(path).geometry.sources["spacing_x_um"]
+    assert octgraph.read(path, spacing_x_um=13).geometry.sources["spacing_x_um"] == "user"
+
+
+def test_a_dicom_series_is_one_scan_however_it_is_named(save, make_eye):
+    folder = save("dicom_unplaced_series", make_eye()).parent
+    files = sorted(folder.glob("IM*"))
+    assert len(find_scans([str(file) for file in files])) == 1
+    assert sorted(files_of(files[3])) == files
+    assert octgraph.read(folder).sha256 == octgraph.read(files[5]).sha256
+    next(file for file in files if pydicom.dcmread(file).InstanceNumber == 5).unlink()
+    with pytest.raises(InputError, match="lacks a B-scan"):
+        octgraph.read(folder)
+
+
+def test_scrambled_cirrus_dicom_asks_for_the_cube(save, make_eye):
+    path = save("dicom", make_eye())
+    header = pydicom.dcmread(path)
+    header.Manufacturer = "Carl Zeiss Meditec"
+    header.compress(pydicom.uid.RLELossless)
+    header.file_meta.TransferSyntaxUID = pydicom.uid.JPEG2000
+    header.save_as(path)
+    with pytest.raises(InputError, match=r"Export the \.img"):
+        octgraph.read(path)
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (0.0115, 0.0035, 1), (0.6, 0.0035, 0.125)])
+@pytest.mark.parametrize("suffix", ["nii", "mha"])
+def test_a_placeholder_spacing_is_not_believed(spacing, suffix, tmp_path, make_eye):
+    eye = make_eye()
+    image = sitk.GetImageFromArray(eye.volume)
+    image.SetSpacing(spacing)
+    sitk.WriteImage(image, path := tmp_path / f"eye.{suffix}")
+    with pytest.raises(InputError, match=r"scan\.spacing_"):
+        octgraph.read(path)
+    np.testing.assert_array_equal(octgraph.read(path, **eye.facts).volume, eye.volume)
+
+
+def test_a_matlab_file_with_two_volumes(tmp_path, make_eye):
+    eye = make_eye()
+    images = eye.volume.transpose(1, 2, 0)
+    scipy.io.savemat(tmp_path / "a.mat", {"before": images, "after": images // 2})
+    _, after = octgraph.read_all(tmp_path / "a.mat", **eye.facts)
+    np.testing.assert_array_equal(after.volume, eye.volume // 2)
+
+
+def test_a_missing_extra_gives_its_install_command(save, make_eye, monkeypatch):
+    path = save("mat73", make_eye())
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(InputError, match=r"pip install 'octgraph\[hdf\]'"):
+        octgraph.read(path)
+
+
+@pytest.mark.parametrize("suffix", ["mha", "mhd", "nrrd", "nii"])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_headers_are_read_as_itk_reads_them(suffix, compressed, tmp_path, make_eye):
+    image = sitk.GetImageFromArray(make_eye().volume.astype(np.int16) * 3 - 100)
+    image.SetSpacing((0.0115, 0.0035, 0.126))
+    image.SetOrigin((3, -2, 7))
+    image.SetDirection(sitk.VersorTransform((0.6, 0, 0.8), 0.3).GetMatrix())
+    sitk.WriteImage(image, path := tmp_path / f"eye.{suffix}", useCompression=compressed)
+    container = open_container(path)
+    np.testing.assert_array_equal(container.load().T, sitk.GetArrayFromImage(image))
+    corner = image.TransformIndexToPhysicalPoint((55, 39, 11))
+    assert (container.affine @ (55, 39, 11, 1))[:3] == pytest.approx(corner, abs=1e-5)
