@@ -2,7 +2,6 @@
 _target_: octgraph.models.disc_unet.DiscUNet
 weights: disc_unet # fitted on simulated discs
 solver: ${solver}
-hull: true
 network:
   _target_: monai.networks.nets.UNet
   spatial_dims: 2

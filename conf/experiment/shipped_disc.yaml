@@ -11,6 +11,6 @@ data:
   simulated:
     eyes: 80
 fit: # for disc=unet
-  steps: 1500
+  steps: 1200
 optimizer:
   lr: 0.01

@@ -12,6 +12,6 @@ data:
   stand_in:
     subjects: 66
 fit: # for disc=unet
-  steps: 600
+  steps: 500
 optimizer:
   lr: 0.01

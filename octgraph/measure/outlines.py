@@ -39,7 +39,7 @@ def distances_to_outline(marks: Points, mask: Mask, spacing_um: Sequence[float])
     """
     middle = marks.mean(0)
     unsigned, signed = _offsets(marks, _or_point(outline(mask, spacing_um), middle), middle)
-    return np.copysign(unsigned, signed)
+    return np.asarray(np.copysign(unsigned, signed))
 
 
 def cup_to_disc_ratio(disc: Mask, cup: Mask) -> float:

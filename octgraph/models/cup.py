@@ -1,6 +1,7 @@
 """What the disc models that classify A-scans share."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 from torch import Tensor
 
@@ -13,7 +14,7 @@ from octgraph.optic_disc import Disc
 class WindowModel(DiscModel):
     """A disc model that sees only the maps of a `Window`, and learns from labelled ones."""
 
-    example_settings = FEATURES
+    example_settings: Sequence[str] = FEATURES
     """Examples hold every feature, so all these models share their cache."""
 
     def outline(self, head: NerveHead) -> Disc:

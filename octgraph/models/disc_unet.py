@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from octgraph.disc.classify import smooth_by_hulls
 from octgraph.disc.features import FEATURE_SETS, Window
 from octgraph.errors import SettingError
 from octgraph.models.cup import WindowModel
 from octgraph.models.saved import load_weights
+from octgraph.ops.hulls import largest_piece
 from octgraph.optic_disc import Disc
 
 _UNITS = {"depth_um": 300.0, "x_um": 1000.0, "y_um": 1000.0}
@@ -25,12 +25,11 @@ class DiscUNet(WindowModel):
         self,
         network: nn.Module,
         *,
-        hull: bool = True,
         weights: str | None = None,
         solver: str = "pseudoflow",
     ) -> None:
         super().__init__(solver)
-        self.network, self.hull = network, hull
+        self.network = network
         self.register_buffer("fitted", torch.tensor(False))
         if weights:
             load_weights(self, weights)
@@ -42,8 +41,9 @@ class DiscUNet(WindowModel):
         images = functional.pad(
             self._images(window), (0, -width % _MULTIPLE, 0, -height % _MULTIPLE)
         )
-        shares = self.network(images)[0, :, :height, :width].sigmoid()
-        return window.place(smooth_by_hulls(shares > 0.5) if self.hull else shares)
+        found = window.place(self.network(images)[0, :, :height, :width].sigmoid())
+        disc = _one_piece(found.disc)
+        return Disc(disc, _one_piece(found.cup & disc))
 
     def examples(self, window: Window, labels: Tensor) -> tuple[Tensor, Tensor]:
         return self._images(window), window.cut(labels)[None]
@@ -61,3 +61,7 @@ class DiscUNet(WindowModel):
         maps = dict(zip(names, window.features(names), strict=True))
         maps |= {name: maps[name].abs() for name in ("x_um", "y_um")}
         return torch.stack([value / _UNITS.get(name, 1) for name, value in maps.items()])[None]
+
+
+def _one_piece(mask: Tensor) -> Tensor:
+    return torch.from_numpy(largest_piece(mask.numpy(force=True))).to(mask.device)
