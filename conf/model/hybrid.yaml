@@ -1,7 +1,7 @@
 # Learned costs under the exact search. See docs/learned.md.
 _target_: octgraph.models.hybrid.HybridModel
-weights: null
-decoding: graph  # or column: each A-scan alone
+weights: hybrid # the shipped ones, or a run's folder
+decoding: graph # or column: each A-scan alone
 slope: 0.25
 solver: ${solver}
 smoothing_um: 70.0
