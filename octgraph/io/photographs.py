@@ -12,7 +12,7 @@ from octgraph.io.pixels import Pixels
 from octgraph.io.stored import decoding
 from octgraph.photograph import Photograph
 
-FILE, FORMAT_VERSION = "photograph.npz", 1
+PHOTOGRAPH_FILE, FORMAT_VERSION = "photograph.npz", 1
 MAX_PIXELS = 60_000_000
 
 
@@ -34,12 +34,12 @@ def photograph_files(photograph: Photograph | None) -> dict[str, bytes]:
         return {}
     buffer = io.BytesIO()
     np.savez(buffer, format_version=FORMAT_VERSION, **vars(photograph))
-    return {FILE: buffer.getvalue()}
+    return {PHOTOGRAPH_FILE: buffer.getvalue()}
 
 
 def stored_photograph(folder: Path) -> Photograph | None:
     """The photograph in a result's folder, if there is one."""
-    if not (path := folder / FILE).exists():
+    if not (path := folder / PHOTOGRAPH_FILE).exists():
         return None
     with decoding(path, "a registered photograph"), np.load(path, allow_pickle=False) as stored:
         if stored["format_version"] != FORMAT_VERSION:

@@ -21,6 +21,7 @@ from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
 from octgraph.io.disc_results import DISC_FILE, disc_files, disc_record
 from octgraph.io.exports import chosen_formats, export_hashes, exported, replace_exports
+from octgraph.io.photographs import PHOTOGRAPH_FILE, photograph_files
 from octgraph.result import Result
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES
@@ -33,6 +34,7 @@ FILES = (
     "uncertainty.npz",
     DISC_FILE,
     *VESSEL_FILES,
+    PHOTOGRAPH_FILE,
     "report.html",
     "preview.jpg",
     RECORD,
@@ -70,6 +72,7 @@ def rounded(measurements: Mapping[str, float]) -> dict[str, float | None]:
 def arrays(result: Result) -> dict[str, bytes]:
     """The `.npz` files of a result and the exports that it was asked for, by name."""
     files = {"surfaces.npz": _npz(result.surfaces.heights), **disc_files(result)}
+    files |= photograph_files(result.photograph)
     files |= exported(result.scan, result.surfaces, chosen_formats(result.config.get("export")))
     if result.surfaces.uncertainty_um is not None:
         files["uncertainty.npz"] = _npz(result.surfaces.uncertainty_um)

@@ -35,7 +35,7 @@ class Blend(NamedTuple):
 
 
 def blend(scans: Sequence[Scan], heights: Sequence[Heights], pose: Pose) -> Blend:
-    """Join two scans on the first one's axes, as finely as either samples. `pose` places the second."""
+    """Join two scans on the first one's axes, as finely as either. `pose` places the second."""
     spacings = [spacing_of(scan) for scan in scans]
     dy, dx = map(min, zip(*spacings, strict=True))
     dz = min(scan.geometry.spacing_z_um for scan in scans)
@@ -159,4 +159,4 @@ def _mix(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     sums = functional.embedding_bag(
         index.flatten(0, -2), table, mode="sum", per_sample_weights=weights.flatten(0, -2)
     )
-    return sums.unflatten(0, index.shape[:-1])
+    return sums.reshape(*index.shape[:-1], -1)

@@ -24,7 +24,7 @@ class Match(NamedTuple):
 
     @property
     def strength(self) -> float:
-        """The correlation times the side of the shared area in mm. Chance keeps it under 0.6."""
+        """The correlation times the side of the shared area in mm."""
         return self.correlation * math.sqrt(self.shared_mm2)
 
     def is_convincing(self, least_strength: float) -> bool:

@@ -26,7 +26,7 @@ Image: TypeAlias = NDArray[Any]
 
 FIELDS_UM = (4000, 18000)
 """The widths of fundus that a photograph may show: about 14° to 60°."""
-MOST_MISFIT_UM = 45
+MOST_MISFIT_UM = 30
 
 _SCALE_STEP = 1.045
 _LEAST_STRENGTH = 1.2
@@ -57,7 +57,10 @@ def by_vessels(scan: Scan, surfaces: Surfaces, image: Image, name: str) -> Photo
         start = curve_through(scanned.points, places, matcher.points)
         places = curve_through(matcher.points, matcher.refine(start, "curved"), scanned.points)
     correlation, misfits = _judge(scanned, fundus, places / scale)
-    if not (misfits < MOST_MISFIT_UM).float().mean() >= _LEAST_FITTING:
+    if not (
+        misfits.isfinite().float().mean() >= _LEAST_FITTING
+        and misfits.nanmedian() <= MOST_MISFIT_UM
+    ):
         raise NoMatchError(
             f"{subject}: their vessels match only in part.\n"
             "The eye may have moved during the scan, or too few vessels show."
@@ -84,7 +87,7 @@ def by_landmarks(
         )
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    places = torch.from_numpy(pixels @ [1j, 1]).cfloat() - _first_pixel(image)
+    places = torch.from_numpy(pixels @ [1j, 1]).to(torch.cfloat) - _first_pixel(image)
     return _photograph(scanned, image, places, "landmarks", *_judge(scanned, fundus, places))
 
 

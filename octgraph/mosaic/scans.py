@@ -1,5 +1,6 @@
 """One wide view from a macular and a disc scan of one eye."""
 
+import cmath
 import math
 import time
 from collections.abc import Mapping
@@ -10,24 +11,26 @@ import torch
 from torch import Tensor
 
 from octgraph.errors import InputError, NoMatchError
+from octgraph.measure.nerve_head import measure_nerve_head
+from octgraph.measure.sectors import SIX
 from octgraph.measure.thickness import Map, thickness_maps
 from octgraph.mosaic.blend import blend
 from octgraph.mosaic.cues import scan_view
 from octgraph.mosaic.match import FINE_SIZE_UM, FINE_STEP_UM, match
 from octgraph.mosaic.pose import Pose
 from octgraph.mosaic.refine import Matcher
-from octgraph.mosaic.views import View, grid_points
+from octgraph.mosaic.views import View
 from octgraph.result import Point, Result
 from octgraph.scan import Scan
 from octgraph.surfaces import Heights, Surfaces
-from octgraph.vessels.projections import spacing_of
 
 LEAST_OVERLAP_MM2 = 2.5
-MOST_MISFIT_UM = 45
+MOST_MISFIT_UM = 12
 
-_LEAST_STRENGTH = 0.65
+_LEAST_STRENGTH = 0.7
 _LEAST_CORRELATION = 0.2
 _MOST_THICKNESS_GAP_UM = 15
+_SECTOR_COLUMNS = [f"{kind}_{name}_um" for kind in ("rnfl_sector", "mrw") for name in SIX]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -47,7 +50,7 @@ class Mosaic:
     fovea: Point | None
     disc_centre: Point | None
     measurements: Mapping[str, float]
-    """The fovea-to-disc axis, and how well the scans agree. An empty one is NaN."""
+    """The fovea-to-disc axis, the sectors about it, and how well the scans agree."""
     reasons: tuple[str, ...]
     """Why a person should look at it before using it."""
     notes: tuple[str, ...]
@@ -87,6 +90,10 @@ def join(one: Result, other: Result) -> Mosaic:
     centre = _disc_centre(parts[1])
     centre = None if centre is None else poses[1](centre)
     measurements = {**_axis(fovea, centre, pose), "turn_deg": pose.angle_deg, **agreement}
+    measurements |= _sectors(parts[1], measurements["axis_in_disc_scan_deg"])
+    reasons, eye = _doubts(parts, agreement), wide.scan.geometry.eye
+    if eye and fovea and centre and (centre.real > fovea.real) != (eye == "OD"):
+        reasons += (f"The eye is given as {eye}, but its disc lies on the other side.",)
     missing = {"fovea in the first scan": fovea, "disc in the second scan": centre}
     return Mosaic(
         scan=wide.scan,
@@ -98,7 +105,7 @@ def join(one: Result, other: Result) -> Mosaic:
         fovea=None if fovea is None else Point(fovea.imag, fovea.real),
         disc_centre=None if centre is None else Point(centre.imag, centre.real),
         measurements=measurements,
-        reasons=_doubts(parts, agreement),
+        reasons=reasons,
         notes=tuple(f"There is no axis without a {k}." for k, at in missing.items() if at is None),
         seconds={"register": registered - started, "blend": time.perf_counter() - registered},
     )
@@ -148,9 +155,16 @@ def _outside_disc(result: Result) -> Heights:
 
 
 def _disc_centre(result: Result) -> complex | None:
-    if result.disc is None or not (inside := result.disc.disc.cpu()).any():
-        return None
-    return complex(grid_points(inside.shape, spacing_of(result.scan))[inside].mean())
+    centre = complex(*(result.measurements.get(f"disc_{axis}_um", math.nan) for axis in "xy"))
+    return None if cmath.isnan(centre) else centre
+
+
+def _sectors(result: Result, rise_deg: float) -> dict[str, float]:
+    """The disc's six sectors, turned to lie about the axis."""
+    if math.isnan(rise_deg):
+        return dict.fromkeys(_SECTOR_COLUMNS, math.nan)
+    head = measure_nerve_head(result.scan, result.surfaces, result.disc, axis_degrees=-rise_deg)
+    return {column: head.measurements[column] for column in _SECTOR_COLUMNS}
 
 
 def _axis(fovea: complex | None, disc: complex | None, pose: Pose) -> dict[str, float]:
@@ -176,7 +190,8 @@ def _doubts(parts: tuple[Result, Result], agreement: Mapping[str, float]) -> tup
     if agreement["misfit_um"] > MOST_MISFIT_UM:
         reasons.append(
             f"Parts of the overlap miss each other by {agreement['misfit_um']:.0f} µm: "
-            "the eye may have moved, or the scans differ in scale."
+            "the eye moved during a scan, or the scans differ in scale. "
+            "The turn between them may be wrong by a degree or more."
         )
     if (gap := abs(agreement["thickness_gap_um"])) > _MOST_THICKNESS_GAP_UM:
         reasons.append(f"Where they overlap, the scans differ in thickness by {gap:.0f} µm.")
