@@ -18,18 +18,18 @@ NUCLEAR_LAYER_UM = 130
 
 def ilm_cost(image: Tensor, row_um: float, column_um: float) -> Tensor:
     """Low where the vitreous gives way to tissue, however dim or bright that tissue is."""
-    impostor = _outer_band_near_a_cut(image, row_um, column_um)
-    # The noise floor falls with depth, so the vitreous can be brighter than the background.
-    above_retina = image.cummax(-1).values < 0.6 * image.amax(-1, keepdim=True)
-    vitreous = image.masked_fill(~above_retina | (image == 0), torch.nan).flatten(1)
-    vitreous = vitreous.nanmedian(1).values.nan_to_num().clamp(max=0.15)[:, None, None]
-    image = pad((image - vitreous).clamp(0, 1), (1, 0))
+    # A further band beneath tells the inner retina from the outer band.
+    beneath = _next_band(image).roll(-round(48 / row_um), -1) / 0.2
+    impostor = _near_a_cut(image, row_um, column_um) * 2 * (1.5 - beneath).clamp(0, 1)
+    image = pad((image - _vitreous(image)).clamp(0, 1), (1, 0))
 
     rise = window_mean(image, 40 / row_um) - window_mean(image, -40 / row_um)
     underlying = window_mean((image / 0.4).clamp(max=1), 32 / row_um)
-    # Tissue above the ILM is dear, so that an edge within the retina cannot win.
-    overlying = ((image - 0.04) / 0.18).clamp(0, 1)
-    overlying = (overlying.cumsum(-1) - overlying / 2) * row_um / 130
+    # Tissue above the ILM is dear, so that an edge within the retina cannot win. Above what can
+    # only be nerve fibres, haze is forgiven.
+    bright = (window_mean(image, 32 / row_um) / 0.2 - 2.5).clamp(0, 1)
+    fibres = bright * pad((beneath - 1).clamp(0, 1), (1, 0))
+    overlying = _tissue_above(image, 0.04).lerp(_tissue_above(image, 0.25), fibres) * row_um / 130
     return (overlying - rise - underlying)[..., 1:] + impostor
 
 
@@ -50,18 +50,24 @@ def rpe_cost(image: Tensor, ilm: Heights, last_row: Heights, row_um: float) -> T
     return -torch.where(rows > last_row[..., None], (1.3 * ending).clamp(max=0.5), score)
 
 
-def _outer_band_near_a_cut(image: Tensor, row_um: float, column_um: float) -> Tensor:
-    """Where the top of the image cuts the retina, the nuclear layer looks like vitreous.
+def _tissue_above(image: Tensor, dimmest: float) -> Tensor:
+    tissue = ((image - dimmest) / 0.18).clamp(0, 1)
+    return tissue.cumsum(-1) - tissue / 2
 
-    The edge under it gives itself away by having no further band beneath.
-    """
+
+def _vitreous(image: Tensor) -> Tensor:
+    """Its brightness in each B-scan, above the background's since noise falls with depth."""
+    above_retina = image.cummax(-1).values < 0.6 * image.amax(-1, keepdim=True)
+    vitreous = image.masked_fill(~above_retina | (image == 0), torch.nan).flatten(1)
+    return vitreous.nanmedian(1).values.nan_to_num().clamp(max=0.15)[:, None, None]
+
+
+def _near_a_cut(image: Tensor, row_um: float, column_um: float) -> Tensor:
+    """Voxels near where the image's top cuts the retina: there, dark tissue looks like vitreous."""
     reach = round(1200 / column_um)
-    near_cut = max_pool1d(image[..., 0], 2 * reach + 1, stride=1, padding=reach) > 0.3
-    penalty = torch.zeros_like(image)
-    skipped = max(1, round(48 / row_um))
-    beneath = _next_band(image[near_cut])[:, skipped + 1 : round(600 / row_um)]
-    penalty[near_cut, 1 : beneath.shape[1] + 1] = 2 * (1.5 - beneath / 0.2).clamp(0, 1)
-    return penalty
+    cut = max_pool1d(image[..., 0], 2 * reach + 1, stride=1, padding=reach) > 0.3
+    rows = torch.arange(image.shape[-1], device=image.device)
+    return cut[..., None] & (rows > 0) & (rows < 550 / row_um)
 
 
 def _next_band(image: Tensor) -> Tensor:

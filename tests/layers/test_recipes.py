@@ -8,10 +8,13 @@ import torch
 
 from octgraph.config import build_model, compose
 from octgraph.errors import NoRetinaError, SettingError
+from octgraph.io import read
+from octgraph.layers.locate import locate_retina
 from octgraph.scan import Scan
 from octgraph.simulate import SCANNERS, sample_bscans, simulate_eye, true_fovea
 
 TOLERANCE_UM = {"graph": 5, "lee2009": 11}
+RADIAL = {"pattern": "radial", "spacing_x_um": 5.7, "spacing_z_um": 3.87}
 
 
 def build(*overrides):
@@ -171,3 +174,8 @@ def test_dim_outermost_ascans_do_not_sink_the_ilm(eye):
 def test_spacings_may_be_whole_numbers(model, name, eye):
     geometry = replace(eye[0].geometry, spacing_x_um=47, spacing_y_um=240, spacing_z_um=4)
     assert error_um(model, replace(eye[0], geometry=geometry), eye[1]) < TOLERANCE_UM[name]
+
+
+def test_haze_at_the_top_of_the_image_is_not_taken_for_retina(real_data):
+    scan = read(real_data / "spectralis_disc" / "radial.tif", **RADIAL)
+    assert locate_retina(replace(scan, volume=scan.volume[:3])).inner_visible.all()
