@@ -15,7 +15,7 @@ from octgraph.io.facts import contradictions, estimates
 from octgraph.io.reading import read
 from octgraph.measure.macula import measure_macula
 from octgraph.measure.nerve_head import measure_nerve_head
-from octgraph.measure.quality import doubts
+from octgraph.measure.quality import assess
 from octgraph.measure.thickness import thickness_maps
 from octgraph.measure.uneven import on_even_rows
 from octgraph.models.base import LayerModel
@@ -107,22 +107,28 @@ class Analyser:
 def measure(found: Result) -> Result:
     """Work out afresh all that follows from what was found in a scan, or corrected by hand."""
     started, geometry = time.perf_counter(), found.scan.geometry
-    thickness = on_even_rows(thickness_maps(found.surfaces, geometry), found.scan)
+    quality = assess(found.scan, found.surfaces, found.disc)
+    thickness = on_even_rows(thickness_maps(quality.surfaces, geometry), found.scan)
     macula = measure_macula(
         thickness, geometry, centre=found.config["grid"]["centre"], placed=found.placed_fovea
     )
-    head = measure_nerve_head(found.scan, found.surfaces, found.disc, plane_um=found.cup_plane_um)
+    head = measure_nerve_head(found.scan, quality.surfaces, found.disc, plane_um=found.cup_plane_um)
     vessels = measure_vessels(found.vessels, geometry)
     unsought = too_sparse(found.scan) if found.config.get("vessels") else None
     return replace(
         found,
-        measurements={**macula.measurements, **head.measurements, **vessels},
+        measurements={
+            **quality.measurements,
+            **macula.measurements,
+            **head.measurements,
+            **vessels,
+        },
         rnfl_profile_um=head.rnfl_profile_um,
         fovea=macula.fovea,
         grid_centre=macula.grid_centre,
         reasons=(
             *contradictions(geometry.sources),
-            *doubts(thickness["retina"], geometry),
+            *quality.reasons,
             *macula.reasons,
             *head.reasons,
         ),

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from octgraph.cohort.rows import GEOMETRY, LEADING, MACULAR, TRAILING, Row
+from octgraph.cohort.rows import GENERAL, LEADING, MACULAR, TRAILING, Row
 from octgraph.io.atomic import write_atomically
 
 _FORMAT_VERSION = 1
-_FIXED = frozenset((*LEADING, *GEOMETRY, *MACULAR, *TRAILING))
+_FIXED = frozenset((*LEADING, *GENERAL, *MACULAR, *TRAILING))
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Columns:
         carried = [key for key in used if key in self.carried and key not in _FIXED]
         found = [key for key in used if key in self.found]
         typed = [key for cells in self.typed.values() for key in cells]
-        header = (*LEADING, *carried, *GEOMETRY, *MACULAR, *found, *TRAILING, *typed)
+        header = (*LEADING, *carried, *GENERAL, *MACULAR, *found, *TRAILING, *typed)
         return list(dict.fromkeys(header))
 
     def _is_foreign(self, key: str) -> bool:

@@ -7,13 +7,14 @@ from octgraph.cohort.folders import Record, address_of, fingerprints_in
 from octgraph.io.facts import FACTS
 from octgraph.io.manifest import Entry
 from octgraph.measure.macula import COLUMNS as MACULAR
+from octgraph.measure.quality import COLUMNS as QUALITY
 
 Row: TypeAlias = Mapping[str, object]
 
 LEADING = ("scan", "folder", "status", "reason")
-GEOMETRY = (*FACTS, "device")
+GENERAL = (*FACTS, "device", *QUALITY)
 TRAILING = ("grid_centre", "notes", "corrections", "model", "settings", "path")
-_RESERVED = frozenset((*LEADING, *MACULAR, *TRAILING))
+_RESERVED = frozenset((*LEADING, *QUALITY, *MACULAR, *TRAILING))
 
 
 def carried(entry: Entry, given: Mapping[str, str]) -> dict[str, str]:

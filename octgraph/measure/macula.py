@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from octgraph.measure import annulus
 from octgraph.measure.etdrs import LEAST_COVERAGE, SECTORS, Grid, name_sectors, volume_mm3
 from octgraph.measure.fovea import find_fovea
 from octgraph.measure.thickness import Map
@@ -23,6 +24,7 @@ COLUMNS = (
         for layer in LAYER_ORDER
         for measure in (*(f"{sector}_um" for sector in SECTORS), "volume_mm3", "scan_mean_um")
     ),
+    *annulus.COLUMNS,
     "fovea_x_um",
     "fovea_y_um",
 )
@@ -69,6 +71,8 @@ def measure_macula(
     fovea = None if placed else find_fovea(thickness, spacing_um)
     if fovea and fovea.may_be_disc and geometry.region is None:
         fovea = None
+    if fovea and _may_be_hidden(fovea.place, middle, thickness["retina"], spacing_um):
+        fovea = None
     macula.fovea = fovea.place if fovea else placed
     if macula.fovea:
         macula.measurements.update(fovea_x_um=macula.fovea.x_um, fovea_y_um=macula.fovea.y_um)
@@ -77,14 +81,12 @@ def measure_macula(
         macula.grid_centre = placed
     elif centre == "scan":
         macula.grid_centre = middle
+        if not fovea:
+            macula.reasons.append("No fovea was found, so the scan may be off centre.")
     elif fovea:
         macula.grid_centre = fovea.place
         if fovea.is_faint or fovea.may_be_disc:
             macula.reasons.append("The fovea is faint, so check where the grid lies.")
-        if (offset_um := math.dist(fovea.place, middle)) > _MOST_OFFSET_UM:
-            macula.reasons.append(
-                f"The fovea lies {offset_um / 1000:.1f} mm off the scan's centre."
-            )
     elif geometry.region == "macula":
         macula.grid_centre = middle
         macula.reasons.append("No fovea was found, so the grid lies on the scan's centre.")
@@ -93,9 +95,25 @@ def measure_macula(
             "No fovea was found, so there are no ETDRS sectors. If the scan shows the macula, "
             "give scan.region=macula to lay the grid on its centre."
         )
+    if fovea and (offset_um := math.dist(fovea.place, middle)) > _MOST_OFFSET_UM:
+        macula.reasons.append(f"The fovea lies {offset_um / 1000:.1f} mm off the scan's centre.")
     if macula.grid_centre:
         _measure_sectors(macula, Grid(macula.grid_centre, shape, spacing_um), thickness, geometry)
+        macula.measurements |= annulus.measure_annulus(
+            thickness["gcipl"], macula.grid_centre, spacing_um, geometry.eye
+        )
     return macula
+
+
+def _may_be_hidden(
+    found: Point, middle: Point, retina_um: Map, spacing_um: tuple[float, float]
+) -> bool:
+    """Whether the true fovea is more likely in a gap at the scan's centre than where `found`."""
+    if math.dist(found, middle) <= _MOST_OFFSET_UM:
+        return False
+    y, x = np.indices(retina_um.shape) * np.reshape(spacing_um, (2, 1, 1))
+    central = retina_um[np.hypot(y - middle.y_um, x - middle.x_um) < _MOST_OFFSET_UM]
+    return bool(np.isfinite(central).mean() < LEAST_COVERAGE)
 
 
 def _measure_sectors(
