@@ -94,6 +94,7 @@ def _names(case: Case) -> list[str]:
     """What a scan's prediction may be called, from its whole path down to its bare name."""
     path = PurePosixPath(case.name.replace("\\", "/").casefold())
     *parents, name = (path if case.entry.path.is_dir() else path.with_suffix("")).parts
+    name = name.removesuffix(".nii")
     # nnU-Net numbers an input's channels, and drops the number from its prediction.
     stems = dict.fromkeys([name, re.sub("_0000$", "", name), path.name])
     return ["/".join([*parents[i:], stem]) for i in range(len(parents) + 1) for stem in stems]
