@@ -31,8 +31,9 @@ def draft_manifest(folder: Path, output: Path) -> list[dict[str, str]]:
 
 
 def _row(entry: Entry, home: Path, keys: Mapping[str, str]) -> dict[str, str]:
-    located = Path(os.path.realpath(entry.path.parent), entry.path.name)
-    name = Path(os.path.relpath(located, os.path.realpath(home))).as_posix()
+    name = Path(os.path.relpath(entry.path, home)).as_posix()
+    if name.startswith("../"):  # From behind a link, `..` leads elsewhere.
+        name = Path(os.path.relpath(entry.path, home.resolve())).as_posix()
     # Otherwise a spreadsheet would run a name that begins with =, and ~ would mean home.
     name = name if name[0].isalnum() or name[0] == "." else f"./{name}"
     name += f"#{entry.series}" if entry.series else ""

@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from octgraph.errors import InputError
 from octgraph.io.stored import decoding
 
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 128 * 2**20
 
 
 def parse_xml(path: Path) -> Element:

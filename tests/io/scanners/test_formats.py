@@ -1,5 +1,6 @@
 import sys
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -149,6 +150,19 @@ def test_a_dicom_series_is_one_scan_however_it_is_named(save, make_eye):
     next(file for file in files if pydicom.dcmread(file).InstanceNumber == 5).unlink()
     with pytest.raises(InputError, match="lacks a B-scan"):
         octgraph.read(folder)
+
+
+def test_dicom_compressed_as_jpeg_2000(save, make_eye):
+    eye = make_eye()
+    header = pydicom.dcmread(path := save("dicom", eye))
+    frames = [
+        imagecodecs.jpeg2k_encode(frame, codecformat="j2k", reversible=True)
+        for frame in header.pixel_array
+    ]
+    header.PixelData = pydicom.encaps.encapsulate(frames)
+    header.file_meta.TransferSyntaxUID = pydicom.uid.JPEG2000Lossless
+    header.save_as(path)
+    np.testing.assert_array_equal(octgraph.read(path).volume, eye.volume)
 
 
 def test_scrambled_cirrus_dicom_asks_for_the_cube(save, make_eye):
