@@ -18,7 +18,7 @@ from octgraph.result import Result
 from octgraph.scan import Scan
 from octgraph.surfaces import Heights, Surfaces
 
-_SOURCE_UM = 90
+_SOURCE_UM = 30
 _BLEND_UM = 200
 
 

@@ -1,0 +1,97 @@
+"""The speed of the disc's steps, or with --accuracy the figures of docs/disc.md."""
+
+import argparse
+import json
+import time
+from dataclasses import replace
+
+import numpy as np
+import tifffile
+import torch
+from inputs import DATA
+
+import octgraph
+from octgraph.config import compose
+from octgraph.disc.head import find_nerve_head
+from octgraph.disc.region import shows_disc
+from octgraph.measure.nerve_head import measure_nerve_head
+from octgraph.measure.outlines import distances_to_outline
+from octgraph.models.bmo import BmoModel
+from octgraph.simulate import DISEASES, simulate_disc, simulate_eye
+
+
+def speed(clock):
+    scan, surfaces, disc = simulate_disc(2)
+    steps = {
+        "macula or disc": lambda: shows_disc(scan),
+        "three surfaces": lambda: find_nerve_head(scan),
+        "three surfaces, cup and rim": lambda: BmoModel()([scan]),
+        "measures": lambda: measure_nerve_head(scan, surfaces, disc),
+    }
+    print(f"A simulated cube of {list(scan.volume.shape)}, best of three")
+    for name, step in steps.items():
+        seconds = []
+        for _ in range(3):
+            started = clock()
+            step()
+            seconds.append(clock() - started)
+        print(f"{name:30}{min(seconds):.2f} s")
+
+
+def real_circles_and_star(model):
+    analyse, folder = octgraph.Analyser(compose("infer", [f"model={model}"])), "spectralis_disc"
+    for path in sorted((DATA / "vendor_files").glob("*circle*.vol")):
+        result = analyse(path)
+        own, z_um = result.scan.contours, result.scan.geometry.spacing_z_um
+        own_um = np.nanmean(own["rnfl_gcl"] - own["ilm"]) * z_um
+        ours_um = result.measurements["rnfl_circle_mean_um"]
+        print(f"{model}, {path.name}: RNFL {ours_um:.1f} µm, the scanner's {own_um:.1f}")
+
+    def read(name, pattern, x_um):
+        return octgraph.read(
+            DATA / folder / name, pattern=pattern, spacing_x_um=x_um, spacing_z_um=3.87, eye="OD"
+        )
+
+    lines = json.loads((DATA / folder / "locations.json").read_bytes())[:24]
+    ends = np.array([[[at["y"], at["x"]] for at in (one["start"], one["end"])] for one in lines])
+    positions_um = torch.tensor(np.linspace(ends[:, 0], ends[:, 1], 768, axis=1) * 5.7)
+    star = analyse(replace(read("radial.tif", "radial", 5.7), positions_um=positions_um))
+    circle = analyse(read("circle1.tif", "circle", 13.92))
+    means = (f"{result.measurements['rnfl_circle_mean_um']:.1f}" for result in (star, circle))
+    print(f"{model}, {folder}: RNFL from the radial scan and the circle", *means)
+
+    labels = tifffile.imread(DATA / folder / "radial_model_labels.tif")
+    membrane = np.isin(labels, (2, 3, 6, 7, 8)).any(1)
+    errors = []
+    for y, _, x in star.disc.opening.tolist():
+        radii = (np.flatnonzero(membrane[int(y)]) - 383.5) * np.sign(x - 383.5)
+        errors.append((abs(x - 383.5) - radii[radii > 0].min()) * 5.7)
+    print(f"opening against the labels: {np.abs(errors).mean():.0f} µm, {np.mean(errors):+.0f}")
+
+
+def simulated(seeds):
+    errors, found = [], 0
+    for seed in seeds:
+        scan, _, truth = simulate_disc(seed, scanner="small_disc")
+        (disc,) = BmoModel()([scan])
+        marks_um = truth.opening[:, [0, 2]].numpy() * 50
+        errors.append(np.abs(distances_to_outline(marks_um, disc.disc.numpy(), (50, 50))).mean())
+        found += shows_disc(scan)
+    spread = f"mean {np.mean(errors):.0f}, median {np.median(errors):.0f}, worst {max(errors):.0f}"
+    print(f"margin in {len(seeds)} simulated discs: {spread} µm; {found} recognised as discs")
+    maculas = [(seed, name) for seed in seeds[:4] for name in DISEASES]
+    taken = [m for m in maculas if shows_disc(simulate_eye(m[0], scanner="small", disease=m[1])[0])]
+    print(f"of {len(maculas)} diseased maculas, taken for discs: {taken}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--accuracy", action="store_true")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
+    options = parser.parse_args()
+    if options.accuracy:
+        for model in ("hybrid", "graph"):
+            real_circles_and_star(model)
+        simulated(range(100, 130))
+    else:
+        speed(time.process_time if options.cpu_time else time.perf_counter)

@@ -1,0 +1,162 @@
+"""The surfaces, the opening and the region, against simulated truth and real marks."""
+
+import json
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+import octgraph
+from octgraph.analysis import measure
+from octgraph.config import compose
+from octgraph.disc.head import find_nerve_head
+from octgraph.disc.margin import disc_from_margin
+from octgraph.disc.region import shows_disc
+from octgraph.errors import InputError
+from octgraph.io.disc_results import read_disc
+from octgraph.measure.outlines import distances_to_outline
+from octgraph.models.bmo import BmoModel
+from octgraph.ops.bands import unflatten
+from octgraph.simulate import SCANNERS, simulate_disc, simulate_eye
+
+SPACING = (50, 50)
+
+
+@cache
+def eye(seed, **options):
+    return simulate_disc(seed, scanner="small_disc", **options)
+
+
+@cache
+def analyser(model="graph"):
+    return octgraph.Analyser(compose("infer", [f"model={model}"]))
+
+
+def facts(scan, **changes):
+    return replace(scan, geometry=replace(scan.geometry, **changes))
+
+
+def margin_errors(disc, truth):
+    marks = truth.opening[:, [0, 2]].numpy() * SPACING
+    return np.abs(distances_to_outline(marks, disc.disc.numpy(), SPACING))
+
+
+def test_a_second_visit_shows_the_same_disc_elsewhere():
+    first, second = eye(1).disc, eye(1, visit=1).disc
+    assert not torch.equal(first.disc, second.disc)
+    assert int(second.disc.sum()) == pytest.approx(int(first.disc.sum()), rel=0.02)
+    assert int(second.cup.sum()) == pytest.approx(int(first.cup.sum()), rel=0.03)
+    assert margin_errors(first, first).mean() < 12
+    assert eye(1).surfaces.heights[1:, first.disc].isnan().all()
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_three_surfaces_and_what_is_built_on_them(seed):
+    scan, truth, disc = eye(seed)
+    head = find_nerve_head(scan)
+    far = head.offsets_um(head.centre).norm(dim=-1).numpy() > 1500
+    assert np.abs(head.ilm.numpy() - truth["ilm"])[disc.disc].mean() * 6 < 4
+    for name in ("mz_ez", "bm"):
+        assert np.abs(getattr(head, name).numpy() - truth[name])[far].mean() * 6 < 6
+        assert np.abs(head.spline(name).numpy() - truth[name])[far].mean() * 6 < 10
+    assert disc.cup[head.cup_centre]
+    flat, shifts = head.flattened("bm", depth=200)
+    assert 188 <= flat.float().mean((0, 2)).argmax() <= 200
+    assert torch.equal(unflatten(flat, shifts), scan.volume)
+    assert head.projection[disc.cup].median() < 0.3 < 0.7 < head.projection[far].median()
+
+
+@pytest.mark.parametrize(("seed", "side"), [(0, "OD"), (1, "OS"), (4, "OD")])
+def test_bmo_finds_the_opening(seed, side):
+    scan, _, truth = eye(seed, eye=side)
+    (disc,) = BmoModel()([scan])
+    assert margin_errors(disc, truth).mean() < 30
+    assert abs(disc.opening[:, 1].mean() - truth.opening[:, 1].mean()) * 6 < 20
+
+
+def test_the_outline_does_not_follow_the_edge_of_the_scan():
+    scan, _, truth = eye(0)
+    rows = truth.disc.any(1).nonzero()[:, 0].tolist()
+    for spare in (-3, 5):
+        first = rows[0] - spare
+        (disc,) = BmoModel()([replace(scan, volume=scan.volume[first : rows[-1] + spare + 1])])
+        for end in (torch.min, torch.max):
+            assert abs(end(disc.opening[:, 0]) + first - end(truth.opening[:, 0])) < 2.5
+
+
+@pytest.mark.parametrize("model", ["graph", "lee2009"])
+def test_every_layer_model_opens_at_the_disc(model):
+    scan, truth, _ = eye(0)
+    result = analyser(model)(facts(scan, region=None))
+    assert result.scan.geometry.sources["region"] == "image"
+    inside = result.disc.disc
+    assert result.surfaces.heights[1:, inside].isnan().all()
+    assert result.surfaces.heights[:, ~inside].isfinite().float().mean() > 0.99
+    assert np.abs(result.surfaces["ilm"] - truth["ilm"])[inside].mean() * 6 < 4
+    assert np.nanmean(np.abs(result.surfaces["bm"] - truth["bm"])) * 6 < 10
+
+
+@pytest.mark.parametrize("disease", ["atrophy", "macular_hole", "cysts", "myopia"])
+def test_a_diseased_macula_is_no_disc(disease):
+    assert not shows_disc(simulate_eye(0, scanner="small", disease=disease)[0])
+
+
+def test_a_disc_at_the_edge_does_not_make_a_disc_scan():
+    wide = replace(SCANNERS["small"], shape=(25, 320, 160), spacing_x_um=70.0)
+    scan, truth = simulate_eye(0, scanner=wide)
+    assert np.isnan(truth["bm"]).any()
+    assert not shows_disc(scan)
+
+
+def test_a_macula_called_a_disc_gets_no_outline():
+    result = analyser()(facts(simulate_eye(0, scanner="small")[0], region="disc"))
+    assert result.disc is None
+    assert any("No disc was outlined" in reason for reason in result.reasons)
+
+
+def test_lines_cannot_be_outlined():
+    with pytest.raises(InputError, match="needs a raster"):
+        BmoModel()([facts(eye(0).scan, pattern="lines")])
+
+
+def test_a_floor_beyond_the_image_has_no_depth():
+    scan, truth, _ = eye(0)
+    result = analyser()(replace(scan, volume=scan.volume[:, : int(np.nanmax(truth["ilm"])) - 10]))
+    assert np.isnan(result.measurements["cup_volume_mm3"])
+    whole = analyser()(scan).measurements["cup_area_mm2"]
+    assert result.measurements["cup_area_mm2"] == pytest.approx(whole, rel=0.03)
+
+
+def test_the_disc_is_saved_reported_and_can_be_moved(tmp_path):
+    result = analyser()(eye(0).scan)
+    result.save(tmp_path)
+    stored = read_disc(tmp_path, json.loads((tmp_path / "result.json").read_bytes()))
+    assert torch.equal(stored.labels, result.disc.labels)
+    assert torch.equal(stored.opening, result.disc.opening)
+    assert "TSNIT" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    wider = result.disc.disc | result.disc.disc.roll(3, 1)
+    disc, surfaces = disc_from_margin(result, wider)
+    moved = measure(replace(result, disc=disc, surfaces=surfaces)).measurements
+    assert moved["disc_area_mm2"] == pytest.approx(float(wider.sum()) * 0.05**2)
+    assert moved["bmo_area_mm2"] == pytest.approx(moved["disc_area_mm2"], rel=0.01)
+
+
+@pytest.mark.parametrize(("name", "most_um"), [("a", 35), ("b", 47), ("c", 37)])
+def test_real_margins(real_data, name, most_um):
+    path = real_data / "cirrus_disc" / f"eye_{name}"
+    scan = octgraph.read(path, spacing_x_um=30, spacing_y_um=30, spacing_z_um=1.953)
+    marks = np.loadtxt(f"{path}_margin.csv", delimiter=",", skiprows=1)[:, [0, 2]] * 30
+    assert shows_disc(scan)
+    (disc,) = BmoModel()([scan])
+    assert np.abs(distances_to_outline(marks, disc.disc.numpy(), (30, 30))).mean() < most_um
+
+
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_real_circles_agree_with_the_scanner(real_data, name):
+    result = analyser()(real_data / "vendor_files" / f"spectralis_circle_{name}.vol")
+    own = result.scan.contours
+    own_um = np.nanmean(own["rnfl_gcl"] - own["ilm"]) * result.scan.geometry.spacing_z_um
+    assert result.measurements["rnfl_circle_mean_um"] == pytest.approx(own_um, abs=5)

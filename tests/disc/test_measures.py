@@ -1,0 +1,172 @@
+"""Each measure against its closed form, on a tilted nerve head with a parabolic cup."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from octgraph.disc.margin import disc_within
+from octgraph.disc.opening import Opening
+from octgraph.measure.nerve_head import COLUMNS, measure_nerve_head
+from octgraph.measure.sectors import QUADRANTS, SIX
+from octgraph.scan import Geometry, Scan
+from octgraph.surfaces import Surfaces
+
+Z_UM = 2.0
+DISC_Y, DISC_X, CUP_Y, CUP_X, DEPTH = 950, 820, 610, 480, 400
+
+
+def bowl(y, x):
+    """The ILM's depth under the opening's plane. It crosses the cup's plane on an ellipse."""
+    return np.maximum(DEPTH * (1 - (y / CUP_Y) ** 2 - ((x - 90) / CUP_X) ** 2) - 150, -330)
+
+
+def fibres(degrees):
+    return 100 + 30 * np.cos(np.radians(degrees)) + 20 * np.sin(np.radians(degrees))
+
+
+def mean_fibres(start, end):
+    start, end = math.radians(start), math.radians(end)
+    waves = 30 * (math.sin(end) - math.sin(start)) - 20 * (math.cos(end) - math.cos(start))
+    return 100 + waves / (end - start)
+
+
+def measured(eye, pattern, *, ilm=bowl, tilt=0.1, oval=(DISC_Y, DISC_X), crop=0, **options):
+    if pattern == "raster":
+        geometry = Geometry(spacing_x_um=24.0, spacing_y_um=30.0, spacing_z_um=Z_UM)
+        middle = np.array([97.3 - crop, 130.6])
+        y, x = (np.indices((200 - crop, 250)) - middle[:, None, None]) * [[[30]], [[24]]]
+        angle = np.arange(96) * np.pi / 48
+    else:
+        geometry = Geometry(spacing_x_um=5.7, spacing_z_um=Z_UM, pattern="radial")
+        angle = 0.4 - np.arange(48) * np.pi / 24
+        along = (np.arange(768) - 383.5) * 5.7
+        y, x = np.sin(angle[:24, None]) * along, np.cos(angle[:24, None]) * along
+    radius = 1 / np.hypot(np.sin(angle) / oval[0], np.cos(angle) / oval[1])
+    ring_y, ring_x = radius * np.sin(angle), radius * np.cos(angle)
+    ring_z = (900 + tilt * (ring_x - ring_y)) / Z_UM
+    if pattern == "raster":
+        points = [middle[0] + ring_y / 30, ring_z, middle[1] + ring_x / 24]
+    else:
+        points = [np.arange(48) % 24, ring_z, 383.5 + np.repeat([1, -1], 24) * radius / 5.7]
+
+    nasal = x if eye != "OS" else -x
+    top = (900 + tilt * (x - y) + ilm(y, nasal)) / Z_UM
+    under = top + fibres(np.degrees(np.arctan2(-y, -nasal))) / Z_UM
+    surfaces = Surfaces(torch.tensor(np.stack([top, *[under] * 10])).float())
+    scan = Scan(
+        torch.zeros(len(y), 1, y.shape[1]),
+        replace(geometry, eye=eye, region="disc"),
+        positions_um=torch.tensor(np.stack([y, x], -1)) if options.pop("placed", True) else None,
+    )
+    opening = Opening(torch.tensor(np.stack(points, 1)), 1.0)
+    disc = disc_within(opening, scan, surfaces.heights[0], 150)
+    return measure_nerve_head(scan, surfaces, disc, **options)
+
+
+EVERY_SCAN = pytest.mark.parametrize(
+    ("eye", "pattern"), [(eye, kind) for eye in ("OD", "OS") for kind in ("raster", "radial")]
+)
+
+
+@EVERY_SCAN
+def test_areas_volume_depths_and_ratios(eye, pattern):
+    disc, cup = math.pi * DISC_Y * DISC_X / 1e6, math.pi * CUP_Y * CUP_X / 1e6
+    expected = {
+        "disc_area_mm2": disc,
+        "bmo_area_mm2": disc,
+        "cup_area_mm2": cup,
+        "rim_area_mm2": disc - cup,
+        "cup_volume_mm3": cup * DEPTH / 2000,
+        "cup_mean_depth_um": DEPTH / 2,
+        "cup_max_depth_um": DEPTH,
+        "cup_to_disc_linear": math.sqrt(cup / disc),
+        "cup_to_disc_vertical": CUP_Y / DISC_Y,
+    }
+    found = measured(eye, pattern)
+    assert {name: found.measurements[name] for name in expected} == pytest.approx(expected, 0.01)
+    assert list(found.measurements) == list(COLUMNS)
+    assert not found.reasons
+
+
+@EVERY_SCAN
+def test_rim_width_is_the_distance_to_a_cone(eye, pattern):
+    def cone(y, nasal):
+        """Its height over the ring varies as the fibres do, and its wall has a slope of 1."""
+        return 900 - np.hypot(y, nasal) - 3 * fibres(np.degrees(np.arctan2(-y, -nasal)))
+
+    found = measured(eye, pattern, ilm=cone, tilt=0, oval=(900, 900)).measurements
+    for name, limits in {"mean": (0, 360), **SIX}.items():
+        assert found[f"mrw_{name}_um"] == pytest.approx(3 * mean_fibres(*limits) / 2**0.5, 0.01)
+
+
+def check_fibres(found):
+    hours = {12: 90, 3: 180, 6: 270, 9: 0, 1: 120}
+    sectors = {
+        "circle_mean": (0, 360),
+        **{f"quadrant_{name}": limits for name, limits in QUADRANTS.items()},
+        **{f"sector_{name}": limits for name, limits in SIX.items()},
+        **{f"clock_{hour}": (at - 15, at + 15) for hour, at in hours.items()},
+    }
+    for name, limits in sectors.items():
+        assert found.measurements[f"rnfl_{name}_um"] == pytest.approx(mean_fibres(*limits), 0.005)
+    assert found.rnfl_profile_um == pytest.approx(fibres(np.arange(256) * 360 / 256), 0.005)
+
+
+@EVERY_SCAN
+def test_rnfl_circle(eye, pattern):
+    check_fibres(measured(eye, pattern))
+
+
+@pytest.mark.parametrize("eye", ["OD", "OS", None])
+def test_a_circle_scan_runs_tsnit_in_either_eye(eye):
+    heights = torch.zeros(11, 1, 768)
+    heights[1:] = torch.tensor(fibres(np.arange(768) * 360 / 768) / Z_UM)
+    facts = {"pattern": "circle", "region": "disc", "eye": eye}
+    scan = Scan(torch.zeros(1, 1, 768), Geometry(spacing_x_um=14.0, spacing_z_um=Z_UM, **facts))
+    found = measure_nerve_head(scan, Surfaces(heights), None)
+    check_fibres(found)
+    assert found.measurements["rnfl_circle_diameter_um"] == pytest.approx(768 * 14 / math.pi)
+
+
+def test_the_six_sectors_turn_with_the_axis_to_the_fovea():
+    found = measured("OS", "raster", axis_degrees=-10).measurements
+    assert found["rnfl_sector_superonasal_um"] == pytest.approx(mean_fibres(75, 115), 0.005)
+    assert found["rnfl_quadrant_superior_um"] == pytest.approx(mean_fibres(45, 135), 0.005)
+
+
+def known(found):
+    return {name for name, value in found.measurements.items() if math.isfinite(value)}
+
+
+def test_an_unknown_eye_leaves_only_what_a_mirror_keeps():
+    found = measured(None, "raster")
+    assert {name for name in known(found) if name.startswith(("rnfl", "mrw"))} == {
+        *("mrw_mean_um", "rnfl_circle_mean_um", "rnfl_circle_diameter_um"),
+        *("rnfl_quadrant_superior_um", "rnfl_quadrant_inferior_um"),
+        *("rnfl_clock_12_um", "rnfl_clock_6_um"),
+    }
+    assert found.rnfl_profile_um is None
+
+
+def test_unknown_angles_leave_only_what_a_turn_keeps():
+    found, placed = measured("OD", "radial", placed=False), measured("OD", "radial")
+    assert {"disc_area_mm2", "cup_volume_mm3", "mrw_mean_um"} <= known(found)
+    assert not any("superior" in name or "nasal" in name or "vert" in name for name in known(found))
+    for name in known(found):
+        assert found.measurements[name] == pytest.approx(placed.measurements[name], 1e-3)
+
+
+def test_what_the_scan_does_not_cover_is_empty():
+    short_of_circle, short_of_disc = (measured("OD", "raster", crop=rows) for rows in (55, 85))
+    assert {"disc_area_mm2", "rnfl_quadrant_inferior_um"} <= known(short_of_circle)
+    assert not {"rnfl_circle_mean_um", "rnfl_quadrant_superior_um"} & known(short_of_circle)
+    assert not {"disc_area_mm2", "cup_to_disc_linear", "mrw_mean_um"} & known(short_of_disc)
+    assert "cuts the disc off" in short_of_disc.reasons[0]
+
+
+def test_a_disc_without_a_cup_measures_zero():
+    found = measured("OD", "raster", ilm=lambda y, x: 0 * y - 300).measurements
+    assert found["cup_volume_mm3"] == found["cup_to_disc_vertical"] == found["cup_area_mm2"] == 0
