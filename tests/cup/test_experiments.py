@@ -13,7 +13,6 @@ from octgraph.simulate.labelled import LIGHT_CIRRUS, labelled_disc
 
 TINY = replace(LIGHT_CIRRUS, shape=(44, 240, 56), spacing_y_um=85, spacing_x_um=67, spacing_z_um=8)
 QUICK = [
-    "disc.weights=null",
     "disc.k=[1,5]",
     "disc.points=600",
     "disc.patches=60",
@@ -97,7 +96,7 @@ def test_test_labels_have_no_say_in_a_fold(run, data, tmp_path):
 
 def test_the_network_is_fitted_by_the_same_command(run, tmp_path):
     words = ["fit.steps=4", "fit.batch_size=2", "cv.test=[3]", "pictures=0", "final=false"]
-    run("train", "disc=unet", "disc.weights=null", *words, "output=unet")
+    run("train", "disc=unet", *words, "output=unet")
     stored = json.loads((tmp_path / "unet/fold_0/model.json").read_text())
     assert stored["config"]["weights"] is None
     run("evaluate", "disc=unet/fold_0", "select.subject=3", "output=again")
@@ -123,7 +122,7 @@ def test_graders_are_voted_and_marks_are_scored(run, data, tmp_path):
     run("evaluate", "task=disc", "predictions=theirs", "output=m", manifest="marked.csv")
     assert pd.read_csv("m/errors.csv")["signed_um"].item() == pytest.approx(200, abs=15)
     assert "cannot be fitted to disc_margin" in run(
-        "train", "disc=knn", "disc.weights=null", manifest="marked.csv", status=2
+        "train", "disc=knn", manifest="marked.csv", status=2
     )
 
 
@@ -134,7 +133,7 @@ def test_graders_are_voted_and_marks_are_scored(run, data, tmp_path):
         (["disc=knn", "disc.k=0"], "disc.k must be a whole number"),
         (["disc=knn", "disc.features=[colour]"], "disc.features must be"),
         (["disc=knn", "disc.context=all"], "disc.context must be"),
-        (["disc=knn", "disc.weights=null", "scan.pattern=lines"], "no raster"),
+        (["disc=knn", "scan.pattern=lines"], "no raster"),
         (["disc=knn", "labels=surfaces"], "labels=surfaces is not a choice"),
     ],
 )
