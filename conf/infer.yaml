@@ -1,7 +1,7 @@
 defaults:
   - common
   - disc: bmo
-  - vessels: none
+  - vessels: classifier
   - _self_
 
 output: results

@@ -141,4 +141,4 @@ def _nearest(points_um: NDArray[Any], shape: Sequence[int], spacing: Sequence[fl
         return np.full((3, *shape[::2]), np.nan, np.float32)
     ascans = np.moveaxis(np.indices(shape[::2]), 0, -1) * spacing[::2]
     _, nearest = KDTree(points_um[:, ::2]).query(ascans)
-    return np.moveaxis(points_um[nearest], -1, 0).astype(np.float32)
+    return np.asarray(np.moveaxis(points_um[nearest], -1, 0), np.float32)

@@ -73,7 +73,8 @@ def free_reach(points: Floats, directions: Floats, most: float) -> Floats:
     """How far, up to `most`, each point can move and still be nearer its start than any other.
 
     The paths then lie in the points' Voronoi cells, which are convex and do not overlap, so no
-    two paths cross. `directions` are unit vectors.
+    two paths cross. Points that face each other stop halfway, or they would mesh like the teeth
+    of gears. `directions` are unit vectors.
 
     >>> free_reach(np.array([[0.0, 0], [4, 0]]), np.array([[1.0, 0], [1, 0]]), most=5)
     array([2., 5.])
@@ -84,7 +85,9 @@ def free_reach(points: Floats, directions: Floats, most: float) -> Floats:
         starts, heading = points[open_], directions[open_]
         distance, rival = tree.query(starts + reach[open_, None] * heading)
         beaten = distance < reach[open_] * (1 - 1e-6) - 1e-9
-        open_, apart = open_[beaten], (points[rival] - starts)[beaten]
+        open_, heading, rival = open_[beaten], heading[beaten], rival[beaten]
+        apart = points[rival] - points[open_]
+        ahead, is_facing = (apart * heading).sum(1), (directions[rival] * heading).sum(1) < -0.5
         # Draw back to the plane halfway to the rival, where another may still be nearer.
-        reach[open_] = (apart**2).sum(1) / (2 * (apart * heading[beaten]).sum(1))
+        reach[open_] = np.where(is_facing, ahead, (apart**2).sum(1) / ahead) / 2
     return reach

@@ -71,33 +71,40 @@ class Centrelines:
         weights = self.weights(sigma_um)
         return np.asarray(weights @ values / weights.sum(1)[:, None])
 
-    def centred_in(self, places: Floats, areas_um2: Floats) -> "Centrelines":
+    def centred_in(self, places: Floats, areas_um2: Floats, pitch_um: float) -> "Centrelines":
         """These lines moved to the middle of a vessel's parts, and as wide as their area.
 
         Each part lies at one of `places` `[m, 3]` and covers one of `areas_um2` seen from above.
+        `pitch_um` is the scan's coarsest spacing, whose staircase must not pass for winding.
         """
-        count = len(self.segment)
+        count, course_um = len(self.segment), max(_COURSE_UM, 1.2 * pitch_um)
         if count == 0 or len(places) == 0:
             return self
         _, owner = KDTree(self.points_um).query(places)
         share = areas_um2 * self.clear[owner]
         area = np.bincount(owner, share, count)
         moments = [np.bincount(owner, share * a, count) for a in (places - self.points_um[owner]).T]
-        course, calibre = self.weights(_COURSE_UM), self.weights(_CALIBRE_UM)
+        course, calibre = self.weights(course_um), self.weights(_CALIBRE_UM)
         points = self.points_um + course @ np.stack(moments, 1) / (course @ area + 1)[:, None]
-        # The thinned path is a staircase. Smoothing would pull in its ends, so they are held.
-        rounded = self.smooth(points, _COURSE_UM)
-        held = np.clip(4 - 4 * course.sum(1) / course.sum(1).max(), 0, 1)[:, None]
-        points = rounded + held * (points - rounded)
+        points = self._rounded(points, course_um)
         length = calibre @ (self._lengths(points) * self.clear)
         return replace(self, points_um=points, diameters_um=calibre @ area / (length + 1e-3))
 
     def lengths_um(self) -> Floats:
         """The length of each segment, as seen from above."""
-        return np.bincount(self.segment, self._lengths(self.points_um), len(self.ends))
+        lengths = np.bincount(self.segment, self._lengths(self.points_um), len(self.ends))
+        return np.asarray(lengths, np.float64)
+
+    def _rounded(self, points: Floats, sigma_um: float) -> Floats:
+        """Each point on the straight line fitted about it. A mean would pull in the ends."""
+        along = np.arange(len(points), dtype=float)[:, None]
+        means = self.smooth(np.hstack([along, along**2, points, along * points]), sigma_um)
+        middle, square, centre, product = np.hsplit(means, [1, 2, 5])
+        slope = (product - middle * centre) / (square - middle**2)
+        return np.asarray(centre + slope * (along - middle))
 
     def _lengths(self, points: Floats) -> Floats:
         """The stretch of its segment that each point stands for."""
         steps = np.linalg.norm(np.diff(points[:, ::2], axis=0), axis=1)
         steps *= np.diff(self.segment) == 0
-        return np.asarray(np.append(steps, 0) + np.append(0, steps))[: len(points)] / 2
+        return np.asarray((np.append(steps, 0) + np.append(0, steps))[: len(points)] / 2)

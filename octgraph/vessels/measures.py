@@ -21,7 +21,7 @@ COLUMNS = (
     "vessel_branching_angle_deg",
 )
 
-_ARM_UM = 180  # the stretch of a branch that gives its direction
+_ARM_UM = 240  # the stretch of a branch that gives its direction
 
 
 class Segment(NamedTuple):
@@ -79,7 +79,7 @@ def branchings(vessels: Vessels) -> list[Branching]:
         for node, way in zip(nodes, (1, -1), strict=True):
             # Thinning bends a branch as it enters its parent, so that part is left out.
             arm = points[::way][clear[::way]][: round(_ARM_UM / STEP_UM) + 1]
-            arms.setdefault(node, []).append((points[::way][0], arm[-1] - arm[0]))
+            arms.setdefault(node, []).append((points[::way][0], arm[-1] - arm[len(arm) // 4]))
     found = []
     for node, meeting in sorted(arms.items()):
         if len(meeting) == 3:

@@ -52,6 +52,10 @@ class MeshSearch:
         for name, least, most in (("voxel_um", 8, 60), ("step_um", 1, 60), ("reach_um", 0, 200)):
             if not least <= (value := getattr(self, name)) <= most:
                 raise SettingError(f"{name} must lie between {least} and {most}, not {value}.")
+        if type(self.smoothness) is not int or self.smoothness < 0:
+            raise SettingError(
+                f"smoothness must be a whole number of nodes, not {self.smoothness}."
+            )
 
     def __call__(
         self, scan: Scan, surfaces: Surfaces, mask: Tensor, *, solver: str = "pseudoflow"
@@ -94,7 +98,7 @@ class MeshSearch:
                 cost = gradient_cost(columns, slab, image)
             mesh = columns.search(cost, smoothness=self.smoothness, rounds=2, solver=solver)
         # The top and the bottom of a tube each cover its area once.
-        lines = lines.centred_in(mesh.vertices, np.abs(mesh.areas[:, 1]) / 2)
+        lines = lines.centred_in(mesh.vertices, np.abs(mesh.areas[:, 1]) / 2, max(spacing))
         lines = replace(lines, points_um=slab.to_scan(lines.points_um))
         under_ilm = lines.points_um[:, 1] - slab.under(depths["ilm"], lines.points_um)
         return Reconstruction(mesh.moved(slab.to_scan(mesh.vertices)), lines, under_ilm)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, map_coordinates
 from skimage.morphology import skeletonize
 
 from octgraph.ops.meshes import Floats
@@ -23,7 +23,9 @@ _SPUR_UM = 55
 
 def trace(mask: Mask, spacing: Spacing) -> Centrelines:
     """The centrelines of a mask, at depth 0, with the diameters that its area implies."""
-    mask = without_small_holes(mask, _PINHOLE_UM2, spacing)
+    pitch_um = max(spacing)
+    cover, spacing = _on_square_pixels(without_small_holes(mask, _PINHOLE_UM2, spacing), spacing)
+    mask = cover > 0.4  # Just under a half keeps pixels joined that touched at a corner.
     radius = distance_transform_edt(np.pad(mask, 1), spacing)[1:-1, 1:-1]
     # A vessel that leaves the scan goes on, and thinning should not fork or shorten it there.
     skeleton = skeletonize(np.pad(mask, 8, "edge"))[8:-8, 8:-8]
@@ -53,8 +55,16 @@ def trace(mask: Mask, spacing: Spacing) -> Centrelines:
         free = (along >= first_um) & (along[::-1] >= last_um)
         clear.append(free if free.sum() > 2 else np.ones_like(free))
     lines = Centrelines.through(points, clear, ends)
-    pixels = np.insert(np.argwhere(mask) * spacing, 1, 0, axis=1)
-    return lines.centred_in(pixels, np.full(len(pixels), spacing[0] * spacing[1]))
+    pixels = np.insert(np.argwhere(cover) * spacing, 1, 0, axis=1)
+    return lines.centred_in(pixels, cover[cover > 0] * spacing[0] * spacing[1], pitch_um)
+
+
+def _on_square_pixels(mask: Mask, spacing: Spacing) -> tuple[Floats, Spacing]:
+    """The share of each pixel that the mask covers. Oblong pixels would bend the thinning."""
+    parts = np.rint(np.array(spacing) / min(spacing))
+    places = np.indices(((np.array(mask.shape) - 1) * parts + 1).astype(int)) / parts[:, None, None]
+    cover = map_coordinates(mask.astype(np.float32), places, order=1)
+    return cover, (spacing[0] / parts[0], spacing[1] / parts[1])
 
 
 def _link(pixels: set[Pixel]) -> dict[Pixel, list[Pixel]]:

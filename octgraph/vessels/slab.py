@@ -79,7 +79,7 @@ class Slab:
 
     def to_scan(self, places: Floats) -> Floats:
         """Undo the flattening, so that z is measured from the scan's first row."""
-        return places + self.under(self.top_um, places)[..., None] * np.array([0, 1, 0])
+        return np.asarray(places + self.under(self.top_um, places)[..., None] * (0, 1, 0))
 
 
 def _interpolate(values: Tensor, indices: list[Floats]) -> Floats:
