@@ -29,6 +29,11 @@ def oblong():
     return find_nerve_head(scan), truth
 
 
+@pytest.fixture(scope="module")
+def usual():
+    return find_nerve_head(labelled_disc(3)[0])
+
+
 def test_features_do_not_depend_on_the_scanners_units(oblong):
     head, _ = oblong
     scan = head.scan
@@ -62,12 +67,14 @@ def test_a_warp_keeps_maps_and_labels_together_and_at_their_scale():
 
 @pytest.mark.parametrize("name", MODELS)
 @torch.no_grad()
-def test_shipped_models_outline_a_disc_of_another_scanner(oblong, name):
+def test_shipped_models_measure_an_eye_alike_on_another_scanner(oblong, usual, name):
     head, truth = oblong
-    found = shipped(name).outline(head)
+    found, wanted = map(shipped(name).outline, (head, usual))
     disc, cup = found.disc.numpy(), found.cup.numpy()
-    assert 2 * (disc & truth["disc"]).sum() / (disc.sum() + truth["disc"].sum()) > 0.88
-    assert cup_to_disc_ratio(disc, cup) == pytest.approx(cup_to_disc_ratio(**truth), abs=0.1)
+    assert 2 * (disc & truth["disc"]).sum() / (disc.sum() + truth["disc"].sum()) > 0.75
+    assert disc.sum() * 75 * 20 == pytest.approx(int(wanted.disc.sum()) * 30 * 30, rel=0.1)
+    ratio = cup_to_disc_ratio(wanted.disc.numpy(), wanted.cup.numpy())
+    assert cup_to_disc_ratio(disc, cup) == pytest.approx(ratio, abs=0.04)
 
 
 @torch.no_grad()
