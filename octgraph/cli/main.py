@@ -13,18 +13,20 @@ from importlib import import_module
 
 from octgraph.errors import OctgraphError, SettingError
 
-COMMANDS = ("infer", "evaluate", "train", "compare", "manifest")
+COMMANDS = ("infer", "evaluate", "train", "compare", "manifest", "mosaic", "photograph")
 
 HELP = """\
 octgraph finds the layers of the retina in OCT scans. For research; not a medical device.
 
 usage: octgraph COMMAND [PATH ...] [KEY=VALUE ...]
 
-  infer      segment and measure scans, and write a report for each
-  evaluate   score a model against the tracings in a manifest
-  train      fit and cross-validate a model
-  compare    put runs side by side, with statistics
-  manifest   draft a manifest.csv for a folder of scans
+  infer       segment and measure scans, and write a report for each
+  evaluate    score a model against the tracings in a manifest
+  train       fit and cross-validate a model
+  compare     put runs side by side, with statistics
+  manifest    draft a manifest.csv for a folder of scans
+  mosaic      join a macular and a disc scan of one eye
+  photograph  lay a fundus photograph over a scan
 
 examples:
   octgraph infer                                  analyse a simulated eye

@@ -79,7 +79,7 @@ def blend(scans: Sequence[Scan], heights: Sequence[Heights], pose: Pose) -> Blen
     parts, depths_um = ascans.split([first, len(ascans) - first]), torch.tensor(depths) * float(dz)
     for scan, reference, part in zip(scans, references, parts, strict=True):
         _flatten(scan, reference, depths_um, out=part)
-    both = index[(share > 0) & (share < 1)][::7]
+    both = index[(share > 0.05) & (share < 0.95)][::7]
     _match_brightness(parts[1], ascans[both[:, 4]].mean(0), ascans[both[:, 0]].mean(0))
     is_bytes = scans[0].volume.dtype == torch.uint8
     volume = torch.empty(

@@ -87,7 +87,9 @@ class Matcher:
 
 def curve_through(points: Tensor, places: Tensor, queries: Tensor) -> Tensor:
     """Where the quadratic map that takes `points` to `places` takes `queries`."""
-    known, wanted = (_terms((at - points.mean()) / 1000).to(torch.cdouble) for at in (points, queries))
+    known, wanted = (
+        _terms((at - points.mean()) / 1000).to(torch.cdouble) for at in (points, queries)
+    )
     known = known.flatten(0, -2)
     fitted: Tensor = torch.linalg.solve(known.T @ known, known.T @ places.flatten().to(known))
     return (wanted @ fitted).to(places)

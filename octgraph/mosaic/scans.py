@@ -4,7 +4,7 @@ import cmath
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from octgraph.errors import InputError, NoMatchError
 from octgraph.measure.nerve_head import measure_nerve_head
+from octgraph.measure.quality import assess
 from octgraph.measure.sectors import SIX
 from octgraph.measure.thickness import Map, thickness_maps
 from octgraph.mosaic.blend import blend
@@ -22,7 +23,8 @@ from octgraph.mosaic.refine import Matcher
 from octgraph.mosaic.views import View
 from octgraph.result import Point, Result
 from octgraph.scan import Scan
-from octgraph.surfaces import Heights, Surfaces
+from octgraph.surfaces import Surfaces
+from octgraph.vessels.projections import spacing_of
 
 LEAST_OVERLAP_MM2 = 2.5
 MOST_MISFIT_UM = 12
@@ -79,10 +81,10 @@ def join(one: Result, other: Result) -> Mosaic:
     """Register and blend two rasters, in either order. Raises `NoMatchError` rather than guess."""
     started = time.perf_counter()
     parts = (other, one) if _is_of_disc(one) and not _is_of_disc(other) else (one, other)
-    scans, heights = [part.scan for part in parts], [_outside_disc(part) for part in parts]
-    pose, agreement = register(*parts)
+    trusted = [_trusted(part) for part in parts]
+    pose, agreement = register(*trusted)
     registered = time.perf_counter()
-    wide = blend(scans, heights, pose)
+    wide = blend([part.scan for part in parts], [part.surfaces.heights for part in trusted], pose)
     poses = Pose(1, wide.origin_um), Pose(pose.turn, pose.shift + wide.origin_um)
 
     found = parts[0].fovea
@@ -90,7 +92,7 @@ def join(one: Result, other: Result) -> Mosaic:
     centre = _disc_centre(parts[1])
     centre = None if centre is None else poses[1](centre)
     measurements = {**_axis(fovea, centre, pose), "turn_deg": pose.angle_deg, **agreement}
-    measurements |= _sectors(parts[1], measurements["axis_in_disc_scan_deg"])
+    measurements |= _sectors(trusted[1], measurements["axis_in_disc_scan_deg"])
     reasons, eye = _doubts(parts, agreement), wide.scan.geometry.eye
     if eye and fovea and centre and (centre.real > fovea.real) != (eye == "OD"):
         reasons += (f"The eye is given as {eye}, but its disc lies on the other side.",)
@@ -119,8 +121,7 @@ def register(fixed: Result, moving: Result) -> tuple[Pose, dict[str, float]]:
     shapes = fixed.scan.volume.shape, moving.scan.volume.shape
     if shapes[0] == shapes[1] and torch.equal(fixed.scan.volume, moving.scan.volume):
         raise InputError(f"{names} are the same scan.")
-    surfaces = [Surfaces(_outside_disc(part)) for part in (moving, fixed)]
-    views = scan_view(moving.scan, surfaces[0]), scan_view(fixed.scan, surfaces[1])
+    views = scan_view(moving.scan, moving.surfaces), scan_view(fixed.scan, fixed.surfaces)
     found = match(*views, least_mm2=LEAST_OVERLAP_MM2)
     if not found.is_convincing(_LEAST_STRENGTH) or found.correlation < _LEAST_CORRELATION:
         raise NoMatchError(
@@ -129,12 +130,7 @@ def register(fixed: Result, moving: Result) -> tuple[Pose, dict[str, float]]:
             "and not be mirrored."
         )
     matcher = Matcher.of(*views, FINE_SIZE_UM, FINE_STEP_UM)
-    here, there = (
-        View(
-            torch.from_numpy(thickness_maps(own, part.scan.geometry)["retina"])[None], view.spacing
-        )
-        for own, part, view in zip(surfaces, (moving, fixed), views, strict=True)
-    )
+    here, there = _retina(moving), _retina(fixed)
     return found.pose, {
         "overlap_mm2": found.shared_mm2,
         "correlation": found.correlation,
@@ -143,15 +139,19 @@ def register(fixed: Result, moving: Result) -> tuple[Pose, dict[str, float]]:
     }
 
 
+def _retina(result: Result) -> View:
+    thickness = thickness_maps(result.surfaces, result.scan.geometry)["retina"]
+    return View(torch.from_numpy(thickness)[None], spacing_of(result.scan))
+
+
 def _is_of_disc(result: Result) -> bool:
     return result.disc is not None or result.scan.geometry.region == "disc"
 
 
-def _outside_disc(result: Result) -> Heights:
-    heights = result.surfaces.heights.float().cpu().clone()
-    if result.disc is not None:
-        heights[1:, result.disc.disc.cpu()] = torch.nan
-    return heights
+def _trusted(result: Result) -> Result:
+    """Without the surfaces that may not be measured, as in a blink."""
+    heights = assess(result.scan, result.surfaces, result.disc).surfaces.heights
+    return replace(result, surfaces=Surfaces(heights.float().cpu()))
 
 
 def _disc_centre(result: Result) -> complex | None:

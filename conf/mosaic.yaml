@@ -1,0 +1,6 @@
+# Scans are analysed as by infer.
+defaults:
+  - infer
+  - _self_
+
+output: mosaic
