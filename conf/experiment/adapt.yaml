@@ -8,13 +8,13 @@ defaults:
 
 augment:
   paint:
-    prob: 0.3
+    prob: 0.7
 fit:
-  steps: 2000
+  steps: 1500
   batch_size: 4
   check_every: 500
 optimizer:
-  lr: 0.003
+  lr: 0.002
 trainer:
   precision: bf16-mixed
   gradient_clip_val: 3.0

@@ -4,13 +4,11 @@
 defaults:
   - adapt
 
-augment:
-  paint: null # the test eyes are healthy too
-  trim:
-    function:
-      rows: 0
 cv:
   folds: 4
 final: false
+# Five eyes are soon learned by heart, so the fit is short and gentle.
 fit:
-  steps: 800
+  steps: 200
+optimizer:
+  lr: 0.0005

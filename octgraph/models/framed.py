@@ -16,7 +16,7 @@ from octgraph.layers.locate import locate_retina
 from octgraph.models.base import LearnedLayerModel
 from octgraph.models.saved import load_weights
 from octgraph.scan import Scan
-from octgraph.surfaces import Heights, Surfaces
+from octgraph.surfaces import SURFACES, Heights, Surfaces
 
 EXAMPLE_DEPTH_UM = 400.0
 
@@ -26,6 +26,7 @@ class FramedModel(LearnedLayerModel):
 
     `weights` is the name of shipped weights or a run's folder. Surfaces are smoothed along x over
     `smoothing_um`. Images are padded to a `multiple` of rows and columns, as some networks need.
+    A surface that no training example has traced is `untaught`, and comes out as NaN.
     """
 
     def __init__(
@@ -48,8 +49,9 @@ class FramedModel(LearnedLayerModel):
         for kernel in network.parameters():
             if kernel.ndim == 4:  # channels last is about twice as fast on a CPU
                 kernel.data = kernel.data.to(memory_format=torch.channels_last)
-        self.fitted = False
-        self.register_load_state_dict_post_hook(_mark_fitted)
+        self.untaught = torch.ones(len(SURFACES), dtype=torch.bool)
+        self.register_state_dict_post_hook(_store_untaught)
+        self.register_load_state_dict_pre_hook(_restore_untaught)
         if weights:
             load_weights(self, weights)
 
@@ -75,13 +77,14 @@ class FramedModel(LearnedLayerModel):
         return framed.images[kept].half(), heights[kept]
 
     def loss(self, images: Tensor, heights: Tensor) -> Tensor:
-        self.fitted = True
+        if self.training:
+            self.untaught = self.untaught & heights.isnan().all(dim=(0, 2)).cpu()
         scores = self.scores(images.float())
         with torch.autocast(images.device.type, enabled=False):
             return self.misfit(scores, heights)
 
     def segment(self, scan: Scan) -> Surfaces:
-        if not self.fitted:
+        if self.untaught.all():
             raise SettingError(
                 "This model has no weights yet. Train it with "
                 "`octgraph train MANIFEST model=NAME output=FOLDER`, then use model=FOLDER."
@@ -98,6 +101,7 @@ class FramedModel(LearnedLayerModel):
         heights = steadied(heights, error, self.smoothing_um / framed.geometry.spacing_x_um)
         heights = framed.to_scan(heights)
         heights[1:, framed.widen(layerless(error, framed.geometry).float()) > 0.5] = torch.nan
+        heights[self.untaught] = torch.nan
         heights = finish(heights, retina)
         error_um = framed.widen(error).clamp(min=0) * self.frame.spacing_z_um
         return Surfaces(heights, error_um.masked_fill(heights.isnan(), torch.nan))
@@ -122,5 +126,15 @@ class FramedModel(LearnedLayerModel):
             yield self.scores(image[None, :, span.start : stop]), span.start
 
 
-def _mark_fitted(model: FramedModel, _: object) -> None:
-    model.fitted = True
+def _store_untaught(model: FramedModel, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    if model.untaught.any():
+        state[f"{prefix}untaught"] = model.untaught
+
+
+def _restore_untaught(
+    model: FramedModel, state: dict[str, Tensor], prefix: str, *_: object
+) -> None:
+    none = torch.zeros_like(model.untaught)
+    stored = state.get(f"{prefix}untaught", none)
+    if stored.shape == none.shape:  # any other is left for torch to refuse
+        model.untaught = state.pop(f"{prefix}untaught", none).bool().cpu()

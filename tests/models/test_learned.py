@@ -51,7 +51,7 @@ def test_a_perfect_network_gives_the_true_surfaces_on_the_scans_own_grid(model, 
     framed = model.frame(locate_retina(scan), scan.geometry)
     true_rows = framed.to_frame(truth.heights).unbind(1)
     model.network.waiting = [h - s.start for h, s in zip(true_rows, framed.spans, strict=True)]
-    model.load_state_dict(model.state_dict())
+    model.load_state_dict({"network.unused": torch.zeros(1)})
     found = model.segment(scan)
     error = found.heights - truth.heights
     assert error.abs().mean() < 0.08
@@ -73,7 +73,7 @@ def test_without_weights_a_model_says_how_to_train_it(name, eye):
 
 
 @pytest.mark.parametrize("name", ["hybrid", "unet"])
-def test_it_learns_from_partial_tracings(name, eye):
+def test_it_learns_from_partial_tracings_and_gives_only_what_it_was_taught(name, eye):
     scan, truth = eye
     traced = truth.heights.clone()
     traced[1:-1] = traced[:, 3:] = traced[:, :, 200:] = torch.nan
@@ -88,8 +88,12 @@ def test_it_learns_from_partial_tracings(name, eye):
     found = model.segment(scan).heights
     assert model.training
     assert (found - truth.heights)[[0, -1]].abs().flatten(1).nanmedian(1).values.max() < 2
-    assert found.isfinite().float().mean() > 0.99
-    assert not (found.diff(dim=0) < 0).any()
+    assert (found[0] < found[-1]).float().mean() > 0.99
+    assert found[1:-1].isnan().all()
+
+    reloaded = tiny(name)
+    reloaded.load_state_dict(model.state_dict())
+    torch.testing.assert_close(reloaded.segment(scan).heights, found, equal_nan=True)
 
 
 def test_the_unets_loss_is_cross_entropy_when_all_is_traced():
