@@ -1,6 +1,6 @@
 # What every command that runs a model shares.
 defaults:
-  - model: graph # the default model
+  - model: hybrid # the default model
   - _self_
 
 inputs: [] # the command's bare arguments
