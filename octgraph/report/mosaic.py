@@ -22,7 +22,7 @@ from octgraph.mosaic.scans import Mosaic
 from octgraph.mosaic.views import View, grid_points
 from octgraph.report.bscans import Section, bscan_sections
 from octgraph.report.maps import LAYERS
-from octgraph.report.pages import _render
+from octgraph.report.pages import render
 from octgraph.report.pictures import coloured, data_url
 from octgraph.result import Result
 from octgraph.scan import Geometry, Scan
@@ -116,7 +116,7 @@ def _page(mosaic: Mosaic) -> str:
     )
     colours = (255 * torch.stack([first, second, first], -1)).byte().numpy()
     thickness = mosaic.thickness
-    return _render(
+    return render(
         "mosaic.html",
         title="Mosaic",
         mosaic=mosaic,

@@ -25,7 +25,7 @@ def report_page(result: Result, record: Mapping[str, Any]) -> str:
     """The report of one scan, whose `result.json` is `record`."""
     path = result.scan.path
     is_simulated = any("simul" in source for source in result.scan.geometry.sources.values())
-    return _render(
+    return render(
         "report.html",
         title=path.absolute().name if path else "Simulated eye" if is_simulated else "Scan",
         result=result,
@@ -42,7 +42,7 @@ def report_page(result: Result, record: Mapping[str, Any]) -> str:
 
 def index_page(rows: Sequence[Mapping[str, object]]) -> str:
     """The list of a table's scans, with the doubtful ones first."""
-    return _render(
+    return render(
         "index.html",
         title="Results",
         rows=sorted(rows, key=lambda row: _URGENCY.get(str(row.get("status")), 0)),
@@ -56,7 +56,8 @@ def is_our_page(path: Path) -> bool:
         return _SIGNATURE in file.read(1024)
 
 
-def _render(template: str, **values: object) -> str:
+def render(template: str, **values: object) -> str:
+    """One of our templates, in which every value is escaped."""
     return _environment().get_template(template).render(values)
 
 
