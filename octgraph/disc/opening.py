@@ -17,6 +17,7 @@ from octgraph.surfaces import Heights
 
 _SPOKES = 96
 _PLAIN_END = 0.15
+_SURFACE_UM = 10
 
 
 class Opening(NamedTuple):
@@ -34,7 +35,7 @@ def find_opening(head: NerveHead) -> Opening:
     spacing, centre = guide.new_tensor(head.spacing_um), guide.new_tensor(head.centre)
     near = head.window(REACH_UM + 400)
     corner = guide.new_tensor([axis.start for axis in near])
-    band = _band(head.work, guide, near)
+    band = _band(head.work, guide, head.ilm, near)
     angle = torch.arange(_SPOKES, device=guide.device) * 2 * math.pi / _SPOKES
     rays = torch.stack([angle.sin(), angle.cos()], 1) / spacing
     for _ in range(3):
@@ -47,7 +48,7 @@ def find_opening(head: NerveHead) -> Opening:
     return _opening(points, ring.depth_um, ring.trust, guide, head.work)
 
 
-def find_radial_opening(work: Workspace, halves: Tensor) -> Opening:
+def find_radial_opening(work: Workspace, ilm: Heights, halves: Tensor) -> Opening:
     """The opening in B-scans that cross at their middles, with one point on each half.
 
     `halves` `[2n, 2]` lists them in order round the disc: the B-scan, and -1 or 1 for its side.
@@ -60,7 +61,7 @@ def find_radial_opening(work: Workspace, halves: Tensor) -> Opening:
     bscan, side = halves.to(guide).T
     x = middle + side[:, None] * _radii_um(guide) / spacing_um
     places = torch.stack([bscan[:, None].expand_as(x), x], -1)
-    band = _band(work, guide, (slice(None), slice(None)))
+    band = _band(work, guide, ilm, (slice(None), slice(None)))
     ring = find_ring(_spokes(band, places, work), work.solver)
     points = torch.stack([bscan, middle + side * ring.radius_um / spacing_um], 1)
     return _opening(points, ring.depth_um, ring.trust, guide, work)
@@ -74,13 +75,17 @@ def _factor(work: Workspace) -> int:
     return pooling_factor(2.5 * ROW_UM, work.geometry.spacing_z_um)
 
 
-def _band(work: Workspace, guide: Heights, window: tuple[slice, slice]) -> Tensor:
+def _band(work: Workspace, guide: Heights, ilm: Heights, window: tuple[slice, slice]) -> Tensor:
     """The scan's brightness about the guide. A-scans are mixed only once flattened."""
     factor, geometry = _factor(work), work.geometry
     row_um = factor * geometry.spacing_z_um
     top = to_level(guide[window], factor) - ABOVE_UM / row_um
     rows = math.ceil((ABOVE_UM + BELOW_UM) / row_um) + 1
     band = gather_band(work.pyramid.columns(factor)[window], top, rows)
+    # The tissue's surface is drawn up through the vitreous, or a bright rim would pass for a band.
+    surface = (to_level(ilm[window], factor) + _SURFACE_UM / row_um - top).clamp(0, rows - 1)
+    is_vitreous = torch.arange(rows, device=band.device) < surface[..., None]
+    band = torch.where(is_vitreous, gather_band(band, surface, 3).mean(-1, keepdim=True), band)
     band = (band - work.retina.dark) / (work.retina.bright - work.retina.dark)
     return gaussian(band, 12 / geometry.spacing_x_um, 1)
 

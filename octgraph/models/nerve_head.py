@@ -51,9 +51,11 @@ def find_disc(scan: Scan, model: DiscModel) -> tuple[Disc, Heights] | None:
         work, angles = prepare(scan, solver=model.solver), bscan_angles(scan)
         order = np.argsort(np.concatenate([angles, angles + np.pi]) % (2 * np.pi))
         halves = np.stack([order % len(angles), np.where(order < len(angles), 1, -1)], 1)
-        ilm = where_seen(follow_cup(work), work.retina)
+        ilm = follow_cup(work)
+        opening = find_radial_opening(work, ilm, torch.from_numpy(halves))
+        ilm = where_seen(ilm, work.retina)
         plane_um = model.plane_um if isinstance(model, BmoModel) else CUP_PLANE_UM
-        disc = disc_within(find_radial_opening(work, torch.from_numpy(halves)), scan, ilm, plane_um)
+        disc = disc_within(opening, scan, ilm, plane_um)
     else:
         return None
     return (disc, ilm) if disc.seen >= _LEAST_SEEN else None

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 
 import octgraph
@@ -18,6 +19,7 @@ from octgraph.errors import InputError
 from octgraph.io.disc_results import read_disc
 from octgraph.measure.outlines import distances_to_outline
 from octgraph.models.bmo import BmoModel
+from octgraph.models.nerve_head import find_disc, with_region
 from octgraph.ops.bands import unflatten
 from octgraph.simulate import SCANNERS, simulate_disc, simulate_eye
 
@@ -76,6 +78,12 @@ def test_bmo_finds_the_opening(seed, side):
     assert abs(disc.opening[:, 1].mean() - truth.opening[:, 1].mean()) * 6 < 20
 
 
+def test_a_bright_rim_does_not_pass_for_the_membrane():
+    scan, _, truth = eye(122)
+    (disc,) = BmoModel()([scan])
+    assert (disc.disc & truth.disc).sum() > 0.97 * truth.disc.sum()
+
+
 def test_the_outline_does_not_follow_the_edge_of_the_scan():
     scan, _, truth = eye(0)
     rows = truth.disc.any(1).nonzero()[:, 0].tolist()
@@ -86,7 +94,7 @@ def test_the_outline_does_not_follow_the_edge_of_the_scan():
             assert abs(end(disc.opening[:, 0]) + first - end(truth.opening[:, 0])) < 2.5
 
 
-@pytest.mark.parametrize("model", ["graph", "lee2009"])
+@pytest.mark.parametrize("model", ["graph", "lee2009", "hybrid"])
 def test_every_layer_model_opens_at_the_disc(model):
     scan, truth, _ = eye(0)
     result = analyser(model)(facts(scan, region=None))
@@ -160,3 +168,13 @@ def test_real_circles_agree_with_the_scanner(real_data, name):
     own = result.scan.contours
     own_um = np.nanmean(own["rnfl_gcl"] - own["ilm"]) * result.scan.geometry.spacing_z_um
     assert result.measurements["rnfl_circle_mean_um"] == pytest.approx(own_um, abs=5)
+
+
+def test_a_real_radial_scan_ends_where_its_labels_do(real_data):
+    path = real_data / "spectralis_disc" / "radial.tif"
+    scan = with_region(octgraph.read(path, pattern="radial", spacing_x_um=5.7, spacing_z_um=3.87))
+    disc, _ = find_disc(scan, BmoModel())
+    labels = tifffile.imread(path.with_name("radial_model_labels.tif"))
+    gap = ~np.isin(labels, (2, 3, 6, 7, 8)).any(1)
+    missed_um = (disc.disc.numpy() != gap)[:, 100:-100].sum() / 48 * 5.7
+    assert missed_um == pytest.approx(28, abs=2)
