@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from octgraph.cli.main import main
+from octgraph.disc.reference import carry_over
+from octgraph.io.disc_labels import read_disc_labels, read_points
+from octgraph.registration import LANDMARK_COLUMNS
+
+QUICK = ("model=graph", "vessels=none")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, pair, photograph):
+    """Two scans with their manifest and their results, and a photograph."""
+    folder = tmp_path_factory.mktemp("my study")
+    rows = ["scan,subject,eye,spacing_y_um,spacing_z_um,spacing_x_um"]
+    for name, view in zip(("macula", "disc"), pair, strict=True):
+        np.save(folder / f"{name}.npy", view.scan.volume.numpy())
+        g = view.scan.geometry
+        rows.append(f"{name}.npy,{name},OD,{g.spacing_y_um},{g.spacing_z_um},{g.spacing_x_um}")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    Image.fromarray(photograph.image).save(folder / "fundus.jpg", quality=90)
+    manifest, output = str(folder / "manifest.csv"), f"output={folder / 'results'}"
+    assert main(["infer", manifest, output, "workers=0", *QUICK]) == 0
+    return folder
+
+
+def test_mosaic_finds_the_axis_of_two_results(study, pair, tmp_path, capsys):
+    folders = [str(study / "results" / name) for name in ("disc", "macula")]
+    assert main(["mosaic", *folders, f"output={tmp_path}"]) == 0
+    assert "from the fovea" in capsys.readouterr().out
+    found = json.loads((tmp_path / "mosaic.json").read_text())["measurements"]
+    true, along = complex(*pair[0].disc_um), np.diff(pair[0].places_um[0, :2] @ [1, 1j]).item()
+    # This eye has a crescent of atrophy, which draws the disc's centre towards the fovea.
+    assert found["axis_um"] == pytest.approx(abs(true), abs=200)
+    assert found["axis_deg"] == pytest.approx(-np.angle(true / along, deg=True), abs=1)
+    assert found["rnfl_sector_superotemporal_um"] > found["rnfl_sector_temporal_um"]
+    assert "Along the axis" in (tmp_path / "mosaic.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("path", "message"), [("manifest.csv", "different subjects"), ("disc.npy", "takes 2 scans")]
+)
+def test_mosaic_refuses_and_writes_nothing(study, tmp_path, capsys, path, message):
+    assert main(["mosaic", str(study / path), f"output={tmp_path / 'wide'}"]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "wide").exists()
+
+
+def test_photograph_carries_the_majority_over(study, pair, photograph, places):
+    centre, folder = complex(*pair[0].disc_um), study / "results" / "disc"
+    away, tracings = np.abs(photograph.places_um @ [1, 1j] - centre), []
+    for radius in (700, 1100, 850):
+        tracings.append(study / f"grader{radius}.png")
+        Image.fromarray(100 * (away < radius).astype("u1") + 100 * (away < 400).astype("u1")).save(
+            tracings[-1]
+        )
+    assert main(["photograph", str(folder), str(study / "fundus.jpg"), *map(str, tracings)]) == 0
+    distance = np.abs(places[1] - centre)
+    true = (distance < 850).astype(int) + (distance < 400)
+    points = read_points(folder / "photograph_landmarks.csv", LANDMARK_COLUMNS)
+    by_landmarks = carry_over(
+        read_disc_labels(tracings[-1]),
+        points[:, :2],
+        points[:, 2:],
+        shape=true.shape,
+        spacing_um=(50, 50),
+    )
+    for labels in (read_disc_labels(folder / "photograph_disc.npz"), by_landmarks):
+        assert (labels != true).sum() < 0.06 * (true > 0).sum()
+
+
+def test_a_failed_photograph_points_to_landmarks(study, photograph, capsys):
+    folder, image = study / "results" / "macula", study / "mirrored.png"
+    Image.fromarray(photograph.image[::-1]).save(image)
+    assert main(["photograph", str(folder), str(image)]) == 2
+    assert "landmarks=" in capsys.readouterr().err
+    assert not list(folder.glob("photograph*"))
+    (study / "points.csv").write_text("photo_x;photo_y;scan_x;scan_y\n10;10;0;0\n110;10;100;0\n")
+    assert main(["photograph", str(folder), str(image), f"landmarks={study / 'points.csv'}"]) == 0
+    assert np.load(folder / "photograph.npz")["pixels"][30, 50] == pytest.approx([110, 60])
