@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from octgraph.analysis import Analyser, analyse
+    from octgraph.corrections import Corrections, read_result
     from octgraph.errors import OctgraphError
     from octgraph.io.exports import export
     from octgraph.io.reading import read, read_all
@@ -36,6 +37,7 @@ __all__ = [
 
 _HOMES = {
     "Analyser": "analysis",
+    "Corrections": "corrections",
     "Geometry": "scan",
     "OctgraphError": "errors",
     "Result": "result",
@@ -45,6 +47,7 @@ _HOMES = {
     "export": "io.exports",
     "join_scans": "registration",
     "read": "io.reading",
+    "read_result": "corrections",
     "read_all": "io.reading",
     "register_photograph": "registration",
 }

@@ -27,3 +27,7 @@ class InfeasibleError(OctgraphError, ValueError):
 
 class TooLargeError(OctgraphError, MemoryError):
     """The job would not fit in memory, and was refused before it began."""
+
+
+class ConflictError(OctgraphError):
+    """Saving would overwrite work that was saved from elsewhere, so nothing was written."""

@@ -14,6 +14,8 @@ from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from octgraph.vessels.found import Vessels
 
 
@@ -83,11 +85,23 @@ class Result:
     def save(self, folder: str | Path) -> Path:
         """Write `surfaces.npz`, `result.json` and `report.html`, and return the folder.
 
-        An earlier result of the same scan is replaced. Nothing else is ever overwritten.
+        An earlier result of the same scan is replaced, and its corrections are carried over.
+        Nothing else is ever overwritten.
         """
         from octgraph.report.saving import save_result
 
         return save_result(self, Path(folder).expanduser())
+
+    def plot(self, *, bscan: int | None = None, layer: str = "retina") -> "Figure":
+        """A figure of a B-scan and, for a raster, of the projection and a layer's thickness."""
+        from octgraph.report.figures import plot_result
+
+        return plot_result(self, bscan, layer)
+
+    def _repr_html_(self) -> str:
+        from octgraph.report.figures import result_html
+
+        return result_html(self)
 
     def __repr__(self) -> str:
         return f"<Result of {self.scan.path or 'a scan in memory'}: {self.status}>"

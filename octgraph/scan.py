@@ -88,3 +88,8 @@ class Scan:
                 f"{self.path or 'A scan'} must have the axes [B-scan, depth, A-scan], "
                 f"but its shape is {list(self.volume.shape)}."
             )
+
+    def _repr_html_(self) -> str:
+        from octgraph.report.figures import scan_html
+
+        return scan_html(self)

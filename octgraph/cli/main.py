@@ -13,7 +13,7 @@ from importlib import import_module
 
 from octgraph.errors import OctgraphError, SettingError
 
-COMMANDS = ("infer", "evaluate", "train", "compare", "manifest", "mosaic", "photograph")
+COMMANDS = ("infer", "view", "evaluate", "train", "compare", "manifest", "mosaic", "photograph")
 
 HELP = """\
 octgraph finds the layers of the retina in OCT scans. For research; not a medical device.
@@ -31,6 +31,7 @@ usage: octgraph COMMAND [PATH ...] [KEY=VALUE ...]
 examples:
   octgraph infer                                  analyse a simulated eye
   octgraph infer scans/ output=results
+  octgraph view results
   octgraph evaluate data/manifest.csv model=graph output=runs/graph
   octgraph train data/manifest.csv model=hybrid cv.folds=5 output=runs/hybrid
   octgraph compare runs/graph runs/hybrid

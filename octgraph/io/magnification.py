@@ -1,8 +1,9 @@
 """Correcting lateral distances for the length of the eye."""
 
+import re
 from dataclasses import replace
 
-from octgraph.scan import Scan
+from octgraph.scan import Geometry, Scan
 
 STANDARD_LENGTH_MM = 24.46
 """The eye for which a Cirrus states its distances."""
@@ -17,17 +18,29 @@ def scaled_to_eye(
     scale = (axial_length_mm - _TO_PRINCIPAL_POINT_MM) / (
         assumed_length_mm - _TO_PRINCIPAL_POINT_MM
     )
-    geometry, localizer, positions = scan.geometry, scan.localizer, scan.positions_um
+    geometry = scan.geometry
     how = f", times {scale:.4f} for an axial length of {axial_length_mm:g} mm"
     sources = {name: geometry.sources[name] + how for name in _LATERAL if name in geometry.sources}
+    geometry = replace(
+        geometry,
+        spacing_x_um=geometry.spacing_x_um * scale,
+        spacing_y_um=geometry.spacing_y_um and geometry.spacing_y_um * scale,
+        sources={**geometry.sources, **sources},
+    )
+    return _scaled(scan, geometry, scale)
+
+
+def as_recorded(scan: Scan, geometry: Geometry) -> Scan:
+    """A scan that was read again, with the `geometry` that its result recorded."""
+    scaled = re.search(r", times ([\d.]+) for", geometry.sources.get("spacing_x_um", ""))
+    return _scaled(scan, geometry, float(scaled[1]) if scaled else 1)
+
+
+def _scaled(scan: Scan, geometry: Geometry, scale: float) -> Scan:
+    localizer, positions = scan.localizer, scan.positions_um
     return replace(
         scan,
-        geometry=replace(
-            geometry,
-            spacing_x_um=geometry.spacing_x_um * scale,
-            spacing_y_um=geometry.spacing_y_um and geometry.spacing_y_um * scale,
-            sources={**geometry.sources, **sources},
-        ),
+        geometry=geometry,
         positions_um=None if positions is None else positions * scale,
         localizer=localizer
         and replace(

@@ -27,7 +27,7 @@ from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES
 
 FORMAT, FORMAT_VERSION = "octgraph result", 1
-RECORD = "result.json"
+RECORD, CORRECTIONS, SCAN_COPY = "result.json", "corrections.json", "scan_copy.npy"
 VESSEL_FILES = ("vessels.npz", "vessels.ply", "vessel_segments.csv", "vessel_branchings.csv")
 FILES = (
     "surfaces.npz",
@@ -35,6 +35,8 @@ FILES = (
     DISC_FILE,
     *VESSEL_FILES,
     PHOTOGRAPH_FILE,
+    SCAN_COPY,
+    CORRECTIONS,
     "report.html",
     "preview.jpg",
     RECORD,

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from octgraph.measure.thickness import Map
 from octgraph.report.maps import UNCERTAINTY_LIMITS_UM, largest_uncertainty
-from octgraph.report.pictures import SURFACE_COLOURS, coloured, data_url, encode
+from octgraph.report.pictures import SURFACE_COLOURS, coloured, data_url, encode, grey_limits
 from octgraph.result import Result
 from octgraph.surfaces import SURFACES
 
@@ -98,10 +98,7 @@ class _Cutter:
         spans = np.fmax.reduce(heights, axis=(0, 2)) - np.fmin.reduce(heights, axis=(0, 2))
         rows = np.fmax.reduce(spans) + 2 * _MARGIN_UM / self.spacing_um[1]
         self.rows = int(np.fmin(rows, volume.shape[1]))
-        sample = _array(volume[:: math.ceil(len(volume) / 8), ::3, ::5])
-        # White borders outside the scanned area would otherwise set the top of the scale.
-        tissue = sample[sample < sample.max()]
-        self.black, self.white = np.quantile(tissue if tissue.size else sample, (0.2, 0.9995))
+        self.black, self.white = grey_limits(volume)
 
     def crop(self, image: Tensor, heights: Map) -> tuple[Image.Image, int]:
         middle = (np.fmin.reduce(heights, axis=None) + np.fmax.reduce(heights, axis=None)) / 2

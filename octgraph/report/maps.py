@@ -12,7 +12,7 @@ from octgraph.result import Result
 
 # Each scale is fixed, so that a colour means the same in every report.
 LAYERS = {
-    "retina": ("Retina", (100, 600)),
+    "retina": ("Retina", (150, 500)),
     "rnfl": ("Nerve fibre layer", (0, 160)),
     "gcl": ("Ganglion cell layer", (0, 90)),
     "ipl": ("Inner plexiform layer", (0, 90)),
@@ -49,7 +49,9 @@ def charts(result: Result) -> dict[str, Chart]:
         return {}
     thickness = thickness_maps(result.surfaces, geometry)
     found = {
-        layer: Chart(title, _picture(thickness[layer], limits), limits, _labels(result, layer))
+        layer: Chart(
+            title, _picture(thickness[layer], limits), limits, sector_labels(result, layer)
+        )
         for layer, (title, limits) in LAYERS.items()
     }
     if (uncertainty := largest_uncertainty(result)) is not None:
@@ -70,7 +72,17 @@ def _picture(values: Map, limits: tuple[int, int]) -> str:
     return coloured(values[:, step // 2 :: step], limits)
 
 
-def _labels(result: Result, layer: str) -> list[tuple[int, int, float]]:
+def sides(result: Result) -> tuple[str, str]:
+    """What lies at the left and at the right of a B-scan or a map, if that is known."""
+    geometry = result.scan.geometry
+    if geometry.pattern == "circle":
+        return "T", "T"
+    known = {"OD": ("T", "N"), "OS": ("N", "T")} if geometry.pattern == "raster" else {}
+    return known.get(geometry.eye or "", ("", ""))
+
+
+def sector_labels(result: Result, layer: str) -> list[tuple[int, int, float]]:
+    """Each ETDRS sector's mean, placed in µm from the grid's centre as `(x, y, mean)`."""
     nasal = -1 if result.scan.geometry.eye == "OS" else 1
     directions = {
         "superior": (0, -1),

@@ -2,28 +2,26 @@
 
 import base64
 import io
+import math
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
 from octgraph.measure.thickness import Map
+from octgraph.scan import Volume
+from octgraph.surfaces import SURFACES
 
-SURFACE_COLOURS = {
-    "ilm": "#ff5c5c",
-    "rnfl_gcl": "#ffa940",
-    "gcl_ipl": "#f4e04d",
-    "ipl_inl": "#7be25b",
-    "inl_opl": "#2fd9c5",
-    "opl_onl": "#4db5ff",
-    "mz_ez": "#b98cff",
-    "ez_os": "#ff7ad1",
-    "os_iz": "#ffd0a1",
-    "iz_rpe": "#6ff0ff",
-    "bm": "#ff5c5c",
-}
-RAMP = ("#1b1b4b", "#2c4f9e", "#2291ad", "#43c28a", "#d5e14f", "#f99b37", "#dd3d3d", "#fde9ef")
-"""From thin to thick, in the order that clinicians know from scanners' maps."""
+# Okabe and Ito's colours, which stay apart in colour blindness, and no two neighbours alike.
+_ORANGE, _SKY, _YELLOW, _GREEN, _PINK = "#ff8a3d", "#56b4e9", "#f0e442", "#1fc99a", "#e58fc0"
+SURFACE_COLOURS = dict(zip(SURFACES, cycle((_ORANGE, _SKY, _YELLOW, _PINK, _GREEN))))
+OVERLAY_COLOURS = {"rim": _SKY, "cup": _ORANGE, "vessels": _PINK}
+RAMP = (
+    *("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c"),
+    *("#28ae80", "#5ec962", "#addc30", "#fde725"),
+)
+"""Viridis. It brightens steadily from thin to thick, so it reads without colour too."""
 
 _LEVELS = 255  # The palette's last entry is for NaN.
 _STOPS = np.array([ImageColor.getrgb(colour) for colour in RAMP])
@@ -34,6 +32,15 @@ _PALETTE = np.stack(
     ],
     axis=1,
 ).astype(np.uint8)
+
+
+def grey_limits(volume: Volume) -> tuple[float, float]:
+    """The brightness to show as black, and as white."""
+    sample = volume[:: math.ceil(len(volume) / 8), ::3, ::5].float().numpy(force=True)
+    # White borders outside the scanned area would otherwise set the top of the scale.
+    tissue = sample[sample < sample.max()]
+    black, white = np.quantile(tissue if tissue.size else sample, (0.2, 0.9995)).tolist()
+    return black, white
 
 
 def coloured(values: Map, limits: tuple[float, float]) -> str:

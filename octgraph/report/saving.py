@@ -1,30 +1,142 @@
-"""Saving a result together with its report."""
+"""Saving a result together with its report, and reading it back. Corrections are never lost."""
 
+import hashlib
+import io
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from filelock import FileLock
+
+from octgraph.analysis import measure
+from octgraph.errors import ConflictError
 from octgraph.io import results
 from octgraph.io.photographs import stored_photograph
+from octgraph.io.saved_result import (
+    AUTOMATIC,
+    correction_files,
+    read_corrections,
+    read_saved,
+    read_scan,
+)
+from octgraph.io.stored import decoding
 from octgraph.report.bscans import preview
 from octgraph.report.pages import report_page
 from octgraph.report.vessels import vessel_files
 from octgraph.result import Result
+from octgraph.scan import Scan
+from octgraph.vessels.stored import from_arrays
+
+
+def read_result(folder: str | Path, *, scans: str | Path | None = None) -> Result:
+    """The result saved in `folder`, with its scan. `scans` is the scan's folder, if it moved."""
+    folder = Path(folder).expanduser()
+    return result_of(folder, read_scan(folder, Path(scans).expanduser() if scans else None))
+
+
+def result_of(folder: Path, scan: Scan) -> Result:
+    """The result saved in `folder`, whose scan has been read."""
+    result = read_saved(folder, scan)
+    if (path := folder / "vessels.npz").exists():
+        with decoding(path, "a result's vessels"), np.load(path, allow_pickle=False) as arrays:
+            result = replace(result, vessels=from_arrays(arrays))
+    if result.edits:
+        automatic = replace(result_of(folder / AUTOMATIC, scan), photograph=result.photograph)
+        result = replace(result, automatic=automatic)
+    return result
+
+
+def revision_of(folder: Path) -> str:
+    """A text that changes whenever the result in `folder` does."""
+    paths = [folder / name for name in (results.RECORD, results.CORRECTIONS)]
+    return hashlib.sha256(b"".join(p.read_bytes() for p in paths if p.exists())).hexdigest()
 
 
 def save_result(result: Result, folder: Path) -> Path:
-    """Write all the files of `result` to `folder`, and return it."""
-    started = time.perf_counter()
+    """Write all the files of `result` to `folder`, and return it.
+
+    Corrections that are saved there are carried over to a new automatic result.
+    """
+    if results.stored_scan(folder) != results.identify(result.scan):
+        _write(result, folder)
+        return folder
+    with _locked(folder):
+        saved, _ = read_corrections(folder)
+        if saved and not result.edits:
+            result = _carried_over(read_saved(folder, result.scan), result)
+        elif saved != result.edits[: len(saved)]:
+            raise ConflictError(f"{folder} holds other corrections. Choose another folder.")
+        _write(result, folder)
+    return folder
+
+
+def replace_result(result: Result, folder: Path, revision: str) -> str:
+    """Replace the result and the corrections that were read at `revision`; return the new one."""
+    with _locked(folder):
+        if revision_of(folder) != revision:
+            raise ConflictError(
+                f"{folder.name} was saved from elsewhere since it was opened here, "
+                "so nothing was overwritten. Open it again to see that version."
+            )
+        _write(result, folder)
+        return revision_of(folder)
+
+
+def _locked(folder: Path) -> FileLock:
+    return FileLock(folder / ".lock")
+
+
+def _carried_over(corrected: Result, automatic: Result) -> Result:
+    """Surfaces that a person corrected stay as approved. A moved fovea alone freezes nothing."""
+    result = replace(automatic, edits=corrected.edits, automatic=automatic)
+    if any(edit.target != "fovea" for edit in corrected.edits):
+        result = replace(result, surfaces=corrected.surfaces, disc=corrected.disc)
+    return measure(result)
+
+
+def _write(result: Result, folder: Path) -> None:
+    is_own = results.stored_scan(folder) == results.identify(result.scan)
     # Where a photograph lies depends on the scan alone, so it outlasts a new analysis.
-    if result.photograph is None and results.stored_scan(folder) == results.identify(result.scan):
+    if result.photograph is None and is_own:
         result = replace(result, photograph=stored_photograph(folder))
-    record = results.record(result)
+    model = made_on = result.config.get("model_name")
+    if is_own and any(edit.target != "fovea" for edit in result.edits):
+        saved, earlier = read_corrections(folder)
+        if any(edit.target != "fovea" and edit in result.edits for edit in saved):
+            made_on = earlier
+    if made_on != model:
+        reason = f"Its surfaces were corrected on those of the model {made_on}, and were kept."
+        result = replace(result, reasons=tuple(dict.fromkeys((*result.reasons, reason))))
+
+    extras = {**correction_files(result.edits, made_on), **_scan_copy(result.scan)}
+    if result.automatic and not is_own:  # This refuses a folder that belongs to another scan.
+        _write_files(result.automatic, folder, _scan_copy(result.scan))
+    if result.automatic:
+        _write_files(result.automatic, folder / AUTOMATIC, {})
+    _write_files(result, folder, extras)
+
+
+def _write_files(result: Result, folder: Path, extras: Mapping[str, bytes]) -> None:
+    started = time.perf_counter()
+    record = {**results.record(result), "corrections": len(result.edits)}
     files = {
         **results.arrays(result),
         **vessel_files(result),
+        **extras,
         "report.html": report_page(result, record).encode(errors="backslashreplace"),
         "preview.jpg": preview(result),
     }
     record["seconds"]["report"] = round(time.perf_counter() - started, 3)
     results.write_folder(folder, files, record)
-    return folder
+
+
+def _scan_copy(scan: Scan) -> dict[str, bytes]:
+    """A scan that has no file is kept with its result, which could not be opened otherwise."""
+    if scan.path:
+        return {}
+    buffer = io.BytesIO()
+    voxels = scan.volume if scan.volume.element_size() == 1 else scan.volume.float()
+    np.save(buffer, voxels.numpy(force=True))
+    return {results.SCAN_COPY: buffer.getvalue()}

@@ -1,0 +1,52 @@
+"""Look at results in the browser, and correct them.
+
+usage: octgraph view [RESULTS] [OTHER ...] [KEY=VALUE ...]
+
+RESULTS is the output of `octgraph infer`, or one scan's folder in it (results). Each OTHER is
+overlaid for comparison: more results, a manifest with tracings, or one scan's tracing.
+
+  port=NUMBER      where to listen, on this machine only (any free port)
+  scans=FOLDER     where the scans are, if they have moved
+  export=FOLDER    write the corrected scans as a manifest for `train`, and stop
+
+examples:
+  octgraph view results
+  octgraph view results results_lee2009 data/manifest.csv
+  octgraph view results port=8765      on a cluster; then: ssh -L 8765:127.0.0.1:8765 NODE
+  octgraph view results export=corrected
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+
+def main(argv: Sequence[str]) -> int:
+    """Run `octgraph view`."""
+    from octgraph.cli.arguments import run
+
+    return run("view", argv, _view, text_keys=("scans", "export"))
+
+
+def _view(config: "DictConfig") -> int:
+    from octgraph.cohort.corrected import export_corrected
+    from octgraph.viewer.library import Library
+    from octgraph.viewer.server import serving
+
+    results, *others = (Path(path).expanduser() for path in config.inputs or ["results"])
+    library = Library(results, others, Path(config.scans) if config.scans else None)
+    if config.export:
+        print(f"Wrote {export_corrected(results, config.export)}")
+        return 0
+    with suppress(KeyboardInterrupt), serving(library, config.port) as address:
+        print(
+            f"Open {address}\nWhoever has this address can see the scans. Ctrl-C stops.", flush=True
+        )
+        while True:
+            time.sleep(3600)
+    return 0

@@ -1,0 +1,173 @@
+"""Correcting a result by hand.
+
+fix = Corrections.open("results/eye")
+fix.move_surface("ilm", y=24, x=250, z=131.5)
+fix.save()
+"""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from octgraph.analysis import measure
+from octgraph.disc.margin import disc_from_margin
+from octgraph.disc.pin import pin_margin
+from octgraph.errors import InputError
+from octgraph.layers.pin import Pin, pin_surface
+from octgraph.report.saving import read_result, replace_result, revision_of
+from octgraph.result import Edit, Result
+from octgraph.surfaces import SURFACES
+
+__all__ = ["RADIUS_LIMITS_UM", "RADIUS_UM", "Corrections", "read_result"]
+
+RADIUS_UM = 800
+RADIUS_LIMITS_UM = (50, 2000)
+_MOST_UNDOS = 100
+
+
+class Corrections:
+    """A result and the corrections to it, with undo and redo. Places are in voxels."""
+
+    def __init__(self, result: Result) -> None:
+        self.found = result
+        """The surfaces and the disc as they stand. Its measurements may be out of date."""
+        self.folder: Path | None = None
+        self.revision = ""
+        self._saved, self._measured = result, (result, result)
+        self._undone: list[Result] = []
+        self._earlier: list[Result] = []
+
+    @classmethod
+    def open(cls, folder: str | Path, *, scans: str | Path | None = None) -> "Corrections":
+        """Correct the result in `folder`. `scans` is the scan's folder, if it has moved."""
+        folder = Path(folder).expanduser()
+        revision = revision_of(folder)  # Taken first, so that a save in between is a conflict.
+        corrections = cls(read_result(folder, scans=scans))
+        corrections.folder, corrections.revision = folder, revision
+        return corrections
+
+    @property
+    def result(self) -> Result:
+        """The result as it stands, measured afresh."""
+        if self._measured[0] is not self.found:
+            self._measured = (self.found, measure(self.found))
+        return self._measured[1]
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._earlier)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    @property
+    def is_saved(self) -> bool:
+        return self.found is self._saved
+
+    def move_surface(
+        self, surface: str, *, y: int, x: int, z: float, radius_um: float = RADIUS_UM
+    ) -> None:
+        """Make `surface` pass through a point, and search again within `radius_um` of it."""
+        if surface not in SURFACES:
+            raise InputError(f"{surface!r} is not one of {', '.join(SURFACES)}.")
+        if not RADIUS_LIMITS_UM[0] <= radius_um <= RADIUS_LIMITS_UM[1]:
+            raise InputError("radius_um must lie between {} and {}.".format(*RADIUS_LIMITS_UM))
+        self._check_inside(y=y, z=z, x=x)
+        found, pin = self.found, Pin(SURFACES.index(surface), round(y), round(x))
+        held = [
+            Pin(SURFACES.index(edit.target), round(edit.y), round(edit.x))
+            for edit in found.edits
+            if edit.target in SURFACES
+        ]
+        old = found.surfaces.heights
+        new = pin_surface(
+            found.scan, old.float().numpy(force=True), pin, z, radius_um=radius_um, held=held
+        )
+        found = replace(
+            found, surfaces=replace(found.surfaces, heights=torch.from_numpy(new).to(old))
+        )
+        if surface == "ilm" and found.disc and found.disc.disc[pin[1:]] and self._is_raster:
+            # The cup is where the ILM lies deep.
+            cup = disc_from_margin(found, found.disc.disc)[0].cup
+            found = replace(found, disc=replace(found.disc, cup=cup))
+        self._record(found, Edit(surface, pin.y, pin.x, float(z), float(radius_um)))
+
+    def move_fovea(self, *, y: float, x: float) -> None:
+        """Put the fovea, and with it the ETDRS grid, at a place."""
+        if not self.can_move_fovea:
+            raise InputError("Only a raster scan of the macula has a fovea to move.")
+        self._check_inside(y=y, x=x)
+        self._record(self.found, Edit("fovea", float(y), float(x)))
+
+    def move_disc_margin(self, *, y: float, x: float) -> None:
+        """Pull the disc's margin through a place. The cup and the layers about it follow."""
+        found = self.found
+        if found.disc is None or not self.can_move_margin:
+            raise InputError("Only a disc that was outlined in a raster scan has a margin to move.")
+        self._check_inside(y=y, x=x)
+        spacing_um = (found.scan.geometry.bscan_step_um or 0, found.scan.geometry.spacing_x_um)
+        held = [(edit.y, edit.x) for edit in found.edits if edit.target == "disc"]
+        mask = pin_margin(found.disc.disc.numpy(force=True), (y, x), spacing_um, held)
+        disc, surfaces = disc_from_margin(found, torch.from_numpy(mask).to(found.disc.disc))
+        self._record(replace(found, disc=disc, surfaces=surfaces), Edit("disc", float(y), float(x)))
+
+    @property
+    def can_move_fovea(self) -> bool:
+        return self._is_raster and self.found.scan.geometry.region != "disc"
+
+    @property
+    def can_move_margin(self) -> bool:
+        return self._is_raster and self.found.disc is not None
+
+    def revert(self) -> None:
+        """Go back to the automatic result. This too can be undone."""
+        if self.found.automatic:
+            self._advance(self.found.automatic)
+
+    def undo(self) -> None:
+        """Take back the last change since the result was opened, if there is one."""
+        if self._earlier:
+            self._undone.append(self.found)
+            self.found = self._earlier.pop()
+
+    def redo(self) -> None:
+        """Make again the change that was last undone, if there is one."""
+        if self._undone:
+            self._earlier.append(self.found)
+            self.found = self._undone.pop()
+
+    def save(self) -> Path:
+        """Write the result, its report and its row of the table, and keep the automatic one.
+
+        Raises `ConflictError`, and writes nothing, if the folder has changed since it was opened.
+        """
+        from octgraph.cohort.output import refresh
+
+        if self.folder is None:
+            raise InputError("This result came from no folder. Call .result.save(folder).")
+        self.revision = replace_result(self.result, self.folder, self.revision)
+        self._saved = self.found
+        refresh(self.folder)
+        return self.folder
+
+    @property
+    def _is_raster(self) -> bool:
+        scan = self.found.scan
+        return scan.geometry.bscan_step_um is not None and len(scan.volume) > 1
+
+    def _check_inside(self, **place: float) -> None:
+        for axis, size in zip("yzx", self.found.scan.volume.shape, strict=True):
+            at = place.get(axis, 0)
+            if not (math.isfinite(at) and -0.5 <= at < size - 0.5):
+                raise InputError(f"{axis} is {at}, but in this scan it runs from 0 to {size - 1}.")
+
+    def _record(self, found: Result, edit: Edit) -> None:
+        automatic = self.found.automatic or self.found
+        self._advance(replace(found, edits=(*found.edits, edit), automatic=automatic))
+
+    def _advance(self, found: Result) -> None:
+        self._earlier = [*self._earlier, self.found][-_MOST_UNDOS:]
+        self.found, self._undone = found, []

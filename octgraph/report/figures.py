@@ -1,0 +1,157 @@
+"""Matplotlib figures of scans and results, for notebooks and papers."""
+
+import base64
+import io
+from html import escape
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from octgraph.errors import InputError
+from octgraph.measure.etdrs import RADII_UM
+from octgraph.measure.thickness import thickness_maps
+from octgraph.report.bscans import central_bscan
+from octgraph.report.maps import LAYERS, sector_labels, sides
+from octgraph.report.pages import headlines
+from octgraph.report.pictures import OVERLAY_COLOURS, SURFACE_COLOURS, grey_limits
+from octgraph.report.projection import projection
+from octgraph.result import Result
+from octgraph.scan import Scan
+
+_MARGIN_MM = 0.13
+_HALO = {"facecolor": "black", "alpha": 0.35, "pad": 1, "linewidth": 0}
+
+
+class ShownFigure(Figure):
+    """A figure that shows itself in Jupyter, and that pyplot does not keep alive."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def plot_result(result: Result, bscan: int | None = None, layer: str = "retina") -> Figure:
+    """A B-scan under its surfaces and, for a raster, the projection and a layer's thickness."""
+    scan = result.scan
+    y = central_bscan(result) if bscan is None else bscan
+    if layer not in LAYERS:
+        raise InputError(f"{layer!r} is not one of {', '.join(LAYERS)}.")
+    if not 0 <= y < len(scan.volume):
+        raise InputError(f"bscan is {y}, but this scan's run from 0 to {len(scan.volume) - 1}.")
+    figure = ShownFigure(figsize=(12, 3.4), layout="constrained")
+    if scan.geometry.bscan_step_um is None or len(scan.volume) == 1:
+        section = figure.subplots()
+    else:
+        section, front, thickness = figure.subplots(1, 3, width_ratios=(1.8, 1, 1))
+        _draw_projection(front, result, y)
+        _draw_thickness(thickness, result, layer)
+    _draw_bscan(section, scan, y)
+    x_mm = np.arange(scan.volume.shape[2]) * scan.geometry.spacing_x_um / 1000
+    depths_mm = (
+        result.surfaces.heights[:, y].float().numpy(force=True) * scan.geometry.spacing_z_um / 1000
+    )
+    for (name, colour), line in zip(SURFACE_COLOURS.items(), depths_mm, strict=True):
+        section.plot(x_mm, line, color=colour, linewidth=0.8, label=name)
+    if np.isfinite(depths_mm).any():
+        section.set_ylim(np.nanmax(depths_mm) + _MARGIN_MM, np.nanmin(depths_mm) - _MARGIN_MM)
+    _mark(section, dict(zip(((0.02, 0.93), (0.98, 0.93)), sides(result), strict=True)))
+    return figure
+
+
+def scan_html(scan: Scan) -> str:
+    """The middle B-scan, under a line about the scan."""
+    figure, (count, depth, width) = ShownFigure((6.5, 3), layout="constrained"), scan.volume.shape
+    _draw_bscan(figure.subplots(), scan, count // 2)
+    facts = f"{count} B-scans of {depth} × {width}, {scan.geometry.eye or 'eye unknown'}"
+    return _html(scan, facts, figure)
+
+
+def result_html(result: Result) -> str:
+    """The main figures and the reasons for doubt, over `plot_result`."""
+    figures = [f"{label} {figure} {unit}" for label, figure, unit in headlines(result.measurements)]
+    facts = " · ".join([result.status, *figures, *result.reasons])
+    return _html(result.scan, facts, plot_result(result))
+
+
+def _html(scan: Scan, facts: str, figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return (
+        f"<p><b>{escape(scan.path.name if scan.path else 'Scan')}</b>: {escape(facts)}</p>"
+        f'<img src="data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}">'
+    )
+
+
+def _extent_mm(
+    shape: tuple[int, ...], down_um: float, across_um: float
+) -> tuple[float, float, float, float]:
+    down, across = down_um / 1000, across_um / 1000
+    return -across / 2, (shape[1] - 0.5) * across, (shape[0] - 0.5) * down, -down / 2
+
+
+def _draw_bscan(axes: Axes, scan: Scan, y: int) -> None:
+    image, (black, white) = scan.volume[y].float().numpy(force=True), grey_limits(scan.volume)
+    extent = _extent_mm(image.shape, scan.geometry.spacing_z_um, scan.geometry.spacing_x_um)
+    axes.imshow(image, "gray", vmin=black, vmax=white, extent=extent, aspect="auto")
+    axes.set(title=f"B-scan y = {y}", xlabel="x, mm", ylabel="depth, mm", facecolor="black")
+
+
+def _front_extent_mm(axes: Axes, result: Result, title: str) -> tuple[float, float, float, float]:
+    """Label a view from the front, and return where the scan lies in it."""
+    geometry, (left, right) = result.scan.geometry, sides(result)
+    extent = _extent_mm(
+        result.scan.volume.shape[::2], geometry.spacing_y_um or 0, geometry.spacing_x_um
+    )
+    axes.set(title=title, xlabel="x, mm", xlim=extent[:2], ylim=extent[2:], facecolor="0.3")
+    _mark(axes, {(0.5, 0.96): "S", (0.5, 0.04): "I", (0.03, 0.5): left, (0.97, 0.5): right})
+    return extent
+
+
+def _draw_projection(axes: Axes, result: Result, y: int) -> None:
+    extent = _front_extent_mm(axes, result, "Projection")
+    axes.imshow(projection(result), "gray", extent=extent)
+    axes.axhline(y * (result.scan.geometry.spacing_y_um or 0) / 1000, color="w", ls="--", lw=0.8)
+    masks = {"vessels": result.vessels.mask} if result.vessels else {}
+    masks |= {"rim": result.disc.disc, "cup": result.disc.cup} if result.disc else {}
+    for name, mask in masks.items():
+        if mask.any():
+            style = {
+                "colors": OVERLAY_COLOURS[name],
+                "linewidths": 0.5 if name == "vessels" else 1.5,
+            }
+            axes.contour(mask.numpy(force=True), [0.5], extent=extent, origin="lower", **style)
+
+
+def _draw_thickness(axes: Axes, result: Result, layer: str) -> None:
+    title, (low, high) = LAYERS[layer]
+    values = thickness_maps(result.surfaces, result.scan.geometry)[layer]
+    extent = _front_extent_mm(axes, result, title)
+    image = axes.imshow(values, "viridis", vmin=low, vmax=high, extent=extent)
+    axes.figure.colorbar(image, label="thickness, µm", shrink=0.8)
+    if result.grid_centre is None:
+        return
+    y, x = np.divide(result.grid_centre, 1000)
+    for radius_um in RADII_UM:
+        axes.add_patch(Circle((x, y), radius_um / 1000, fill=False, color="w", linewidth=0.6))
+    spoke = np.array([RADII_UM[0], RADII_UM[-1]]) / 1000 / np.sqrt(2)
+    for across, down in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+        axes.plot(x + across * spoke, y + down * spoke, color="w", linewidth=0.6)
+    for across_um, down_um, mean in sector_labels(result, layer):
+        place = (x + across_um / 1000, y + down_um / 1000)
+        axes.annotate(f"{mean:.0f}", place, color="w", ha="center", va="center", size=8, bbox=_HALO)
+
+
+def _mark(axes: Axes, marks: dict[tuple[float, float], str]) -> None:
+    for place, text in marks.items():
+        axes.annotate(
+            text,
+            place,
+            xycoords="axes fraction",
+            color="w",
+            ha="center",
+            va="center",
+            weight="bold",
+        )

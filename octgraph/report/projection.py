@@ -1,0 +1,29 @@
+"""The scan as seen from the front."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from octgraph.ops.bands import gather_band
+from octgraph.result import Result
+from octgraph.surfaces import SURFACES
+
+_SLAB_UM = 70
+
+
+def projection(result: Result) -> NDArray[np.uint8]:
+    """Greys `[y, x]`: the outer retina's mean brightness, on which vessels cast their shadows."""
+    volume, rows = result.scan.volume, max(round(_SLAB_UM / result.scan.geometry.spacing_z_um), 1)
+    bottom = result.surfaces.heights[SURFACES.index("bm")].float().numpy(force=True).copy()
+    # The slab goes straight across the disc, and wherever else the membrane is not seen.
+    for lines in (bottom, bottom.T):
+        for line in lines:
+            if len(seen := np.flatnonzero(np.isfinite(line))):
+                line[:] = np.interp(np.arange(len(line)), seen, line[seen])
+    tops = torch.from_numpy(np.nan_to_num(bottom, nan=volume.shape[1] / 2) - rows).to(volume.device)
+    means = [
+        gather_band(bscan.T.float(), top, rows).mean(1)
+        for bscan, top in zip(volume, tops, strict=True)
+    ]
+    shade = torch.stack(means).numpy(force=True)
+    return np.interp(shade, np.quantile(shade, (0.005, 0.998)), (0, 255)).astype(np.uint8)

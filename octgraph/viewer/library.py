@@ -1,0 +1,132 @@
+"""The results that a server shows, what they are compared with, and each tab's corrections."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octgraph.cohort.output import TABLE
+from octgraph.cohort.rows import Row, findings
+from octgraph.corrections import Corrections
+from octgraph.errors import InputError
+from octgraph.io.discovery import MANIFEST_SUFFIXES
+from octgraph.io.manifest import read_manifest
+from octgraph.io.results import RECORD, identify, stored_scan
+from octgraph.io.saved_result import read_record
+from octgraph.io.tables import stream_table
+from octgraph.io.tracings import read_tracing
+from octgraph.report.pages import by_urgency
+from octgraph.scan import Scan
+from octgraph.viewer.pictures import Greys
+
+_MOST_IDLE_TABS = 4
+
+
+class NotFoundError(InputError):
+    """The request names something that is not among the results."""
+
+
+@dataclass
+class Tab:
+    """One scan as one browser tab has it. Requests take `lock` to change it."""
+
+    corrections: Corrections
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @cached_property
+    def greys(self) -> Greys:
+        return Greys(self.corrections.found.scan.volume)
+
+
+class Library:
+    """A folder of results, or one scan's result."""
+
+    def __init__(self, path: Path, others: Sequence[Path] = (), scans: Path | None = None) -> None:
+        self.path, self.others, self.scans = path.resolve(), others, scans
+        self.is_single = (self.path / RECORD).exists()
+        self.root = self.path.parent if self.is_single else self.path
+        for each in (path, *others, *filter(None, [scans])):
+            if not each.exists():
+                raise InputError(f"{each} does not exist.")
+        if not path.is_dir() or not self.rows():
+            raise InputError(f"{path} holds no results. Make some with `octgraph infer`.")
+        if any(map(_is_tracing, others)) and len(self.rows()) > 1:
+            raise InputError(
+                "A tracing belongs to one scan. View that scan's folder, or give a manifest."
+            )
+        self._manifests = [read_manifest(other) for other in others if _is_manifest(other)]
+        self._tabs: dict[tuple[str, str], Tab] = {}
+        self._lock = threading.Lock()
+
+    def rows(self) -> list[Row]:
+        """The rows of the table, or of the folders if there is none, with the doubtful first."""
+        if not self.is_single and (self.root / TABLE).exists():
+            return by_urgency(stream_table(self.root / TABLE))
+        folders = [self.path] if self.is_single else sorted(self.root.glob("[!.]*"))
+        return by_urgency(
+            {"scan": folder.name, "folder": folder.name, **findings(read_record(folder))}
+            for folder in folders
+            if stored_scan(folder)
+        )
+
+    def file(self, *names: str) -> Path:
+        """A path inside the results. One that leads out of them, even by a link, is not found."""
+        is_plain = not any(name.startswith(".") or "\0" in name for name in names)
+        path = self.root.joinpath(*names)
+        if not (is_plain and path.resolve().is_relative_to(self.path) and path.exists()):
+            raise NotFoundError(f"{'/'.join(names)} is not among the results.")
+        return path
+
+    def tab(self, name: str, tab: str) -> Tab:
+        """The scan `name` as `tab` has it. Unsaved corrections are kept until it is closed."""
+        with self._lock:
+            found = self._tabs.pop((name, tab), None)
+            found = found or Tab(Corrections.open(self.file(name), scans=self.scans))
+            idle = [key for key, other in self._tabs.items() if other.corrections.is_saved]
+            for key in idle[:-_MOST_IDLE_TABS]:
+                del self._tabs[key]
+            self._tabs[name, tab] = found
+            return found
+
+    def close(self, name: str, tab: str) -> None:
+        with self._lock:
+            self._tabs.pop((name, tab), None)
+
+    def comparisons(self, scan: Scan) -> dict[str, Path]:
+        """The files that hold other surfaces of this scan, by the names to show."""
+        identity, found = identify(scan), {}
+        for other in self.others:
+            if _is_tracing(other):
+                found[other.name] = other
+            elif other.is_dir():
+                for folder in (other, *sorted(other.glob("[!.]*"))):
+                    if (stored_scan(folder) or {}).get("sha256") == identity["sha256"]:
+                        found[str(other)] = folder / "surfaces.npz"
+        for entries in self._manifests:
+            for entry in entries:
+                if str(Path(entry.address).resolve()) == identity["path"]:
+                    for grader, path in entry.labels.get("surfaces", {}).items():
+                        found[f"Grader {grader}" if grader else "Tracing"] = path
+        return found
+
+    def compared(self, tab: Tab, name: str) -> NDArray[np.float32]:
+        """The heights `[11, y, x]` that go by `name` in the list of comparisons."""
+        found = tab.corrections.found
+        own = {"Automatic": (found.automatic or found).surfaces, "Scanner": found.scan.contours}
+        if surfaces := own.get(name):
+            return surfaces.heights.float().numpy(force=True)
+        if not (path := self.comparisons(found.scan).get(name)):
+            raise NotFoundError(f"There is no {name} to compare with.")
+        return read_tracing(path, found.scan.volume.shape)
+
+
+def _is_manifest(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in MANIFEST_SUFFIXES
+
+
+def _is_tracing(path: Path) -> bool:
+    return path.is_file() and not _is_manifest(path)

@@ -1,0 +1,184 @@
+"""The server's addresses. Each is relative to `/<token>/`, and a scan's to its folder's name."""
+
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from octgraph.cohort.corrected import export_corrected
+from octgraph.cohort.output import TABLE
+from octgraph.corrections import Corrections
+from octgraph.errors import ConflictError, InputError, OctgraphError
+from octgraph.report.pages import index_page
+from octgraph.viewer import messages, pictures
+from octgraph.viewer.guard import Guard
+from octgraph.viewer.library import Library, NotFoundError, Tab
+
+_STATIC = Path(__file__).parent / "static"
+# These pages carry their own scripts, and may still fetch nothing.
+_REPORT_POLICY = {
+    "Content-Security-Policy": "default-src 'none'; img-src 'self' data:; "
+    "style-src 'unsafe-inline'; script-src 'unsafe-inline'; frame-ancestors 'none'"
+}
+
+
+def make_app(library: Library, token: str) -> ASGIApp:
+    """The whole server."""
+    site = _Site(library)
+    routes = [
+        Route("/", site.index),
+        Route(f"/{TABLE}", lambda _: FileResponse(library.file(TABLE))),
+        Route("/viewer.files/plotly.js", _plotly),
+        Mount("/viewer.files", StaticFiles(directory=_STATIC)),
+        Route("/{name}/", site.page),
+        Route("/{name}/report.html", site.saved_file),
+        Route("/{name}/preview.jpg", site.saved_file),
+        Route("/{name}/slice/{axis}/{index:int}", site.slice),
+        Route("/{name}/data/{kind}", site.data),
+        Route("/{name}/do/{action}", site.do, methods=["POST"]),
+    ]
+    handlers = {OctgraphError: _refuse, OSError: _refuse}
+    return Guard(
+        Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers), token
+    )
+
+
+class _Site:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+
+    def index(self, request: Request) -> Response:
+        if self.library.is_single:
+            return RedirectResponse(f"./{quote(self.library.path.name)}/")
+        return HTMLResponse(index_page(self.library.rows(), in_viewer=True), headers=_REPORT_POLICY)
+
+    def page(self, request: Request) -> Response:
+        self.library.file(request.path_params["name"], "result.json")
+        return FileResponse(_STATIC / "viewer.html")
+
+    def saved_file(self, request: Request) -> Response:
+        path = self.library.file(
+            request.path_params["name"], request.scope["path"].rpartition("/")[2]
+        )
+        return FileResponse(path, headers=_REPORT_POLICY)
+
+    def slice(self, request: Request) -> Response:
+        greys, axis, index = (
+            self._tab(request).greys,
+            *map(request.path_params.get, ("axis", "index")),
+        )
+        sizes = dict(zip(pictures.AXES, greys.volume.shape, strict=True))
+        if not (isinstance(axis, str) and isinstance(index, int) and index < sizes.get(axis, 0)):
+            raise NotFoundError("The scan has no such slice.")
+        return _binary(greys.slice(axis, index))
+
+    def data(self, request: Request) -> Response:
+        name, kind, tab = (
+            request.path_params["name"],
+            request.path_params["kind"],
+            self._tab(request),
+        )
+        found = tab.corrections.found
+        match kind:
+            case "description":
+                return JSONResponse(messages.description(self.library, name, tab))
+            case "findings":
+                return JSONResponse(messages.findings(tab.corrections.result))
+            case "order":
+                return JSONResponse([row["folder"] for row in self.library.rows() if row["folder"]])
+            case "heights":
+                return _binary(found.surfaces.heights.float().numpy(force=True).tobytes())
+            case "uncertainty" if found.surfaces.uncertainty_um is not None:
+                return _binary(found.surfaces.uncertainty_um.float().numpy(force=True).tobytes())
+            case "compared":
+                return _binary(
+                    self.library.compared(tab, request.query_params.get("with", "")).tobytes()
+                )
+            case "labels":
+                return _binary(pictures.overlay_labels(found))
+            case "centrelines":
+                return JSONResponse(pictures.vessel_points(found))
+            case "mesh":
+                return JSONResponse(pictures.vessel_mesh(found))
+        if picture := pictures.front_view(found, kind):
+            return Response(picture, media_type="image/png")
+        raise NotFoundError(f"{name} has no {kind}.")
+
+    async def do(self, request: Request) -> Response:
+        try:
+            given = dict(await request.json())
+        except (ValueError, TypeError):
+            raise InputError("The request is not a JSON object.") from None
+        return JSONResponse(await run_in_threadpool(self._do, request, given))
+
+    def _do(self, request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
+        action = request.path_params["action"]
+        if action == "close":
+            self.library.close(request.path_params["name"], request.query_params.get("tab", ""))
+            return {}
+        if action == "export":
+            return {"manifest": str(export_corrected(self.library.path))}
+        tab = self._tab(request)
+        with tab.lock:
+            before = tab.corrections.found
+            if given.get("revision") != tab.corrections.revision:
+                raise ConflictError("This scan has changed since this page opened it. Reload it.")
+            _act(tab.corrections, action, given)
+            return messages.progress(tab.corrections, before)
+
+    def _tab(self, request: Request) -> Tab:
+        return self.library.tab(request.path_params["name"], request.query_params.get("tab", ""))
+
+
+def _act(corrections: Corrections, action: str, given: Mapping[str, Any]) -> None:
+    def numbers(*names: str) -> dict[str, Any]:
+        if not all(isinstance(given.get(name), int | float) for name in names):
+            raise InputError(f"This needs the numbers {', '.join(names)}.")
+        return {name: given[name] for name in names}
+
+    match action:
+        case "surface":
+            corrections.move_surface(
+                str(given.get("surface")), **numbers("y", "x", "z", "radius_um")
+            )
+        case "fovea":
+            corrections.move_fovea(**numbers("y", "x"))
+        case "margin":
+            corrections.move_disc_margin(**numbers("y", "x"))
+        case "undo" | "redo" | "revert" | "save":
+            getattr(corrections, action)()
+        case _:
+            raise NotFoundError(f"{action} is not something that the viewer does.")
+
+
+def _plotly(request: Request) -> Response:
+    """Plotly's own script, from its installed package, which is not even imported."""
+    spec = importlib.util.find_spec("plotly")
+    if not (spec and spec.origin):
+        raise NotFoundError("The 3-D view needs Plotly: pip install plotly.")
+    script = Path(spec.origin).parent / "package_data" / "plotly.min.js"
+    return FileResponse(script, headers={"Cache-Control": "private, max-age=86400"})
+
+
+def _binary(content: bytes) -> Response:
+    return Response(content, media_type="application/octet-stream")
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    status = (
+        404
+        if isinstance(error, NotFoundError)
+        else 409
+        if isinstance(error, ConflictError)
+        else 400
+    )
+    return Response(str(error).encode(errors="backslashreplace"), status, media_type="text/plain")

@@ -1,0 +1,73 @@
+// The scan from the front: a slice (X-Y), the projection, the photograph or a map.
+
+import { correct } from "./editing.js";
+import { frontPicture, limitsOf, overlay } from "./images.js";
+import { Pane } from "./pane.js";
+import { moveTo, sidesOf, state } from "./state.js";
+
+const GRID = "#ffffffb0", BAR_PIXELS = 46;
+
+export class Front extends Pane {
+  constructor(id, kindOf) {
+    super(id, "x", "y", kindOf() === "slice" ? "z" : "y");
+    this.kindOf = kindOf;
+  }
+
+  fit() {
+    const { size, spacing } = state.scan, bar = limitsOf(this.kindOf()) ? BAR_PIXELS : 0;
+    const perUm = Math.min((this.width - bar) / (size.x * spacing.x), this.height / (size.y * spacing.y));
+    const scale = [perUm * spacing.x, perUm * spacing.y];
+    return { centre: [(size.x - 1) / 2 + bar / 2 / scale[0], (size.y - 1) / 2], scale };
+  }
+
+  draw() {
+    const kind = this.kindOf(), picture = frontPicture(kind), { size } = state.scan;
+    if (!picture) return;
+    this.cover(picture);
+    if (state.labels && !limitsOf(kind)) this.cover(overlay());
+    this.line([this.toScreen(-0.5, state.y), this.toScreen(size.x - 0.5, state.y)], "#fffc", 1, [5, 4]);
+    this.line([this.toScreen(state.x, -0.5), this.toScreen(state.x, size.y - 0.5)], "#fff6", 1, [3, 4]);
+    if (state.grid && kind !== "slice") this.#grid(state.findings.sectors[kind] ?? []);
+    for (const { target, y, x } of state.progress.edits) {
+      if (target !== "fovea") this.ring(this.toScreen(x, y), 2.5, "#fff");
+    }
+    this.#sides();
+    this.scaleBar(0);
+    if (limitsOf(kind)) this.#colourBar(limitsOf(kind));
+    if (kind === "slice") this.caption.textContent = `X-Y · row ${picture.index + 1} of ${size.z}`;
+  }
+
+  click(place) {
+    if (state.tool === "fovea" || state.tool === "margin") correct(place);
+    moveTo(place);
+  }
+
+  #grid(sectors) {
+    const { spacing, gridRadii } = state.scan, { gridCentre, circle } = state.findings;
+    const perUm = this.scale[0] / spacing.x, at = (x, y) => this.toScreen(x / spacing.x, y / spacing.y);
+    if (circle) this.ring(at(circle.x, circle.y), circle.radius * perUm, GRID, 1, [5, 4]);
+    if (!gridCentre) return;
+    const from = (x, y) => at(gridCentre.x_um + x, gridCentre.y_um + y);
+    for (const radius of gridRadii) this.ring(from(0, 0), radius * perUm, GRID);
+    for (const [x, y] of [[1, 1], [1, -1], [-1, 1], [-1, -1]]) {
+      const ends = [gridRadii[0], gridRadii.at(-1)].map(radius => radius * Math.SQRT1_2);
+      this.line(ends.map(end => from(x * end, y * end)), GRID);
+    }
+    for (const [x, y, mean] of sectors) this.label(mean.toFixed(0), from(x, y));
+  }
+
+  #sides() {
+    const { size } = state.scan, [left, top] = this.toScreen(-0.5, -0.5).map(at => Math.max(at, 0));
+    const [right, bottom] = this.toScreen(size.x - 0.5, size.y - 0.5).map((at, axis) => Math.min(at, axis ? this.height : this.width));
+    sidesOf("x").forEach((side, end) => this.label(side, [end ? right - 9 : left + 9, (top + bottom) / 2], "center", 13));
+    sidesOf("y").forEach((side, end) => this.label(side, [(left + right) / 2, end ? bottom - 9 : top + 10], "center", 13));
+  }
+
+  #colourBar([low, high]) {
+    const { context } = this, [left, top, bottom] = [this.width - BAR_PIXELS / 2, 40, this.height - 28];
+    const ramp = context.createLinearGradient(0, bottom, 0, top);
+    state.scan.colours.ramp.forEach((colour, at, all) => ramp.addColorStop(at / (all.length - 1), colour));
+    this.line([[left, top], [left, bottom]], ramp, 10);
+    for (const [text, at] of [["µm", top - 25], [high, top - 10], [low, bottom + 12]]) this.label(text, [left, at], "center", 11);
+  }
+}

@@ -1,0 +1,99 @@
+// Slices and maps as canvases. One that has not arrived is null, and its arrival redraws the page.
+
+import * as api from "./api.js";
+import { CUP, RIM, VESSEL, clamp, complain, heightAt, state, update } from "./state.js";
+
+const MOST_KEPT = 120;
+const fetched = new Map(), painted = new Map(), waiting = new Set();
+
+function load(key, fetcher) {
+  if (!fetched.has(key)) {
+    fetched.set(key, null);
+    if (fetched.size > MOST_KEPT) fetched.delete(fetched.keys().next().value);
+    fetcher().then(value => {
+      fetched.set(key, value);
+      update({ loads: state.loads + 1 });
+    }, complain);
+  }
+  return fetched.get(key);
+}
+
+/** One request at a time for each axis, so that fast scrolling skips slices and never lags. */
+function sliceBytes(axis, index) {
+  const path = `slice/${axis}/${index}`;
+  if (index < 0 || index >= state.scan.size[axis] || waiting.has(axis)) return fetched.get(path);
+  return load(path, async () => {
+    waiting.add(axis);
+    return new Uint8Array(await api.buffer(path).finally(() => waiting.delete(axis)));
+  });
+}
+
+/** A canvas whose pixels are `colourAt(index)`. It is painted again only when `stamp` changes. */
+function paint(slot, stamp, width, height, colourAt) {
+  const kept = painted.get(slot) ?? new OffscreenCanvas(width, height);
+  if (kept.stamp !== stamp) {
+    const image = new ImageData(width, height), pixels = new Uint32Array(image.data.buffer);
+    for (let at = 0; at < pixels.length; at++) pixels[at] = colourAt(at);
+    kept.getContext("2d").putImageData(image, 0, 0);
+    painted.set(slot, Object.assign(kept, { stamp }));
+  }
+  return kept;
+}
+
+const pack = ([red, green, blue], alpha = 255) => red | (green << 8) | (blue << 16) | (alpha << 24);
+const channels = hex => [1, 3, 5].map(at => parseInt(hex.slice(at, at + 2), 16));
+const palette = colourOf => Uint32Array.from({ length: 256 }, (_, level) => pack(colourOf(level)));
+
+/** The slice across `axis` at the cursor or, until that arrives, the last one; it has an `index`. */
+export function slice(axis) {
+  const { black, white, scan: { size } } = state, index = state[axis];
+  const bytes = sliceBytes(axis, index);
+  if (!bytes) return painted.get(axis);
+  if (axis === "y") for (const step of [1, -1, 2, -2]) sliceBytes(axis, index + step);
+  const greys = palette(level => Array(3).fill(255 * clamp((level - black) / (white - black), 0, 1)));
+  const width = axis === "x" ? size.y : size.x, stamp = `${index} ${black} ${white}`;
+  const canvas = paint(axis, stamp, width, bytes.length / width, at => greys[bytes[at]]);
+  return Object.assign(canvas, { index });
+}
+
+/** The value in µm of a layer's thickness, or of the chosen surface's uncertainty. */
+export function valueAt(kind, y, x) {
+  if (kind === "uncertainty") return state.uncertainty ? heightAt(state.surface, y, x, state.uncertainty) : NaN;
+  const [upper, lower] = state.scan.layers[kind].borders;
+  return (heightAt(lower, y, x) - heightAt(upper, y, x)) * state.scan.spacing.z;
+}
+
+export function limitsOf(kind) {
+  return kind === "uncertainty" ? state.scan.uncertaintyLimits : state.scan.layers[kind]?.limits;
+}
+
+function rampColour(level) {
+  const stops = state.scan.colours.ramp.map(channels), place = (level / 256) * (stops.length - 1);
+  const [before, after] = stops.slice(Math.floor(place));
+  return before.map((value, channel) => value + (after[channel] - value) * (place % 1));
+}
+
+/** Any picture that covers the scan from the front. */
+export function frontPicture(kind) {
+  if (kind === "slice") return slice("z");
+  if (!limitsOf(kind)) return load(kind, () => api.picture(kind));
+  const [low, high] = limitsOf(kind), { size } = state.scan;
+  let ramp;
+  return paint(kind, `${state.version} ${state.surface}`, size.x, size.y, at => {
+    const value = valueAt(kind, Math.floor(at / size.x), at % size.x);
+    ramp ??= palette(rampColour);
+    return isNaN(value) ? pack([52, 56, 66]) : ramp[Math.round(255 * clamp((value - low) / (high - low), 0, 1))];
+  });
+}
+
+/** The cup, the rim and the vessels, as far as they are switched on, as a tint. */
+export function overlay() {
+  const { labels, scan: { size, colours } } = state;
+  const shown = (state.disc ? RIM | CUP : 0) | (state.vessels ? VESSEL : 0);
+  const [rim, cup, vessel] = [[colours.rim, 110], [colours.cup, 130], [colours.vessels, 190]]
+    .map(([colour, alpha]) => pack(channels(colour), alpha));
+  return paint("overlay", `${state.version} ${shown}`, size.x, size.y, at => {
+    const bits = labels[at] & shown;
+    return bits & VESSEL ? vessel : bits & CUP ? cup : bits & RIM ? rim : 0;
+  });
+}

@@ -1,0 +1,45 @@
+// Opens the scan that the address names.
+
+import * as api from "./api.js";
+import { panes } from "./commands.js";
+import { buildControls } from "./controls.js";
+import { Front } from "./front.js";
+import { Section } from "./section.js";
+import { complain, heightAt, moveTo, state, tell, update, watch } from "./state.js";
+
+const floats = async kind => new Float32Array(await api.buffer(`data/${kind}`));
+
+function showScene() {
+  const section = document.getElementById("scene");
+  if (state.scene) for (const pane of panes) pane.element.classList.remove("alone");
+  section.hidden = !state.scene;
+  section.classList.toggle("alone", state.scene);
+  if (state.scene) import("./scene.js").then(({ drawScene }) => drawScene()).catch(complain);
+}
+
+async function open() {
+  const [scan, heights, labels] = await Promise.all([api.json("description"), floats("heights"), api.buffer("data/labels")]);
+  const { has, start, progress, findings, window: [black, white] } = scan;
+  Object.assign(state, { scan, heights, progress, findings, black, white, labels: new Uint8Array(labels), radius: scan.radius.value });
+  if (has.disc) Object.assign(state, { mapKind: "rnfl", texture: "projection" });
+  if (has.photograph) state.texture = "photograph";
+  const ellipsoid = scan.surfaces.findIndex(({ name }) => name === "mz_ez");
+  moveTo({ ...start, z: heightAt(ellipsoid, start.y, start.x) || scan.size.z / 2 });
+
+  buildControls();
+  watch(showScene);
+  panes.push(new Section("xz", "x"));
+  if (has.raster) {
+    panes.push(new Section("yz", "y"), new Front("xy", () => "slice"));
+    panes.push(new Front("front", () => state.frontKind), new Front("map", () => state.mapKind));
+  }
+  tell("Press ? for the keys.");
+  addEventListener("beforeunload", event => state.progress.isSaved || event.preventDefault());
+  addEventListener("pagehide", api.close);
+  addEventListener("pageshow", event => event.persisted && location.reload());
+
+  if (has.uncertainty) update({ uncertainty: await floats("uncertainty"), version: state.version + 1 });
+  if (has.vessels) update({ centrelines: await api.json("centrelines") });
+}
+
+open().catch(complain);

@@ -1,0 +1,140 @@
+// A canvas that shows two of the scan's axes, and can be zoomed, dragged, scrolled and clicked.
+
+import { clamp, moveTo, state, update, watch } from "./state.js";
+
+const DRAG_PIXELS = 4, WHEEL_NOTCH = 40;
+
+/** A subclass gives `fit()` (centre, and pixels per voxel), `draw()` and `click(place)`. */
+export class Pane {
+  static current = null;
+
+  constructor(id, across, down, through) {
+    Object.assign(this, { across, down, through, element: document.getElementById(id) });
+    this.canvas = this.element.querySelector("canvas");
+    this.context = this.canvas.getContext("2d");
+    this.caption = this.element.querySelector("span");
+    this.reset();
+    this.#listen();
+    Pane.current ??= this;
+    new ResizeObserver(() => update()).observe(this.canvas);
+    watch(() => this.#redraw());
+  }
+
+  reset() {
+    Object.assign(this, { zoom: 1, pan: [0, 0] });
+  }
+
+  zoomBy(factor, about = this.toScreen(state[this.across], state[this.down])) {
+    const zoom = clamp(this.zoom * factor, 0.3, 30), middle = [this.width / 2, this.height / 2];
+    const from = about.map((at, axis) => at - middle[axis]);
+    this.pan = this.pan.map((pan, axis) => from[axis] + ((pan - from[axis]) * zoom) / this.zoom);
+    this.zoom = zoom;
+    update();
+  }
+
+  toScreen(across, down) {
+    return [this.origin[0] + across * this.scale[0], this.origin[1] + down * this.scale[1]];
+  }
+
+  placeOf({ offsetX, offsetY }) {
+    return {
+      [this.across]: (offsetX - this.origin[0]) / this.scale[0],
+      [this.down]: (offsetY - this.origin[1]) / this.scale[1],
+    };
+  }
+
+  /** Draw a picture that covers the scan from edge to edge. */
+  cover(picture) {
+    const { size } = state.scan, [width, height] = this.scale;
+    this.context.drawImage(picture, ...this.toScreen(-0.5, -0.5), size[this.across] * width, size[this.down] * height);
+  }
+
+  stroke(colour, width, trace, dash = []) {
+    const { context } = this;
+    Object.assign(context, { strokeStyle: colour, lineWidth: width, lineJoin: "round" });
+    context.setLineDash(dash);
+    context.beginPath();
+    trace(context);
+    context.stroke();
+    context.setLineDash([]);
+  }
+
+  /** Join screen points, and lift the pen at NaN. */
+  line(points, colour, width = 1, dash = []) {
+    this.stroke(colour, width, path => {
+      let isDown = false;
+      for (const [left, top] of points) {
+        if (!isNaN(top)) isDown ? path.lineTo(left, top) : path.moveTo(left, top);
+        isDown = !isNaN(top);
+      }
+    }, dash);
+  }
+
+  ring([left, top], radius, colour, width = 1, dash = []) {
+    this.stroke(colour, width, path => path.arc(left, top, radius, 0, 2 * Math.PI), dash);
+  }
+
+  label(text, [left, top], align = "center", size = 12) {
+    const { context } = this;
+    Object.assign(context, { font: `600 ${size}px system-ui, sans-serif`, textAlign: align, textBaseline: "middle" });
+    Object.assign(context, { fillStyle: "#fff", strokeStyle: "#000b", lineWidth: 3 });
+    context.strokeText(text, left, top);
+    context.fillText(text, left, top);
+  }
+
+  /** A bar of a round length along the screen's axis 0 or 1, in the bottom left corner. */
+  scaleBar(axis) {
+    const perUm = this.scale[axis] / state.scan.spacing[axis ? this.down : this.across];
+    const um = [5000, 2000, 1000, 500, 200, 100, 50, 20].find(length => length * perUm < 80) ?? 10;
+    const corner = [12, this.height - 12];
+    const end = axis ? [12, corner[1] - um * perUm] : [12 + um * perUm, corner[1]];
+    this.line([corner, end], "#fff", 2);
+    this.label(um < 1000 ? `${um} µm` : `${um / 1000} mm`, [end[0] + 6, end[1]], "left", 11);
+  }
+
+  #redraw() {
+    const { canvas, context } = this;
+    [this.width, this.height] = [canvas.clientWidth, canvas.clientHeight];
+    if (!this.width) return;
+    const [width, height] = [this.width, this.height].map(length => Math.round(length * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const { centre, scale } = this.fit();
+    this.scale = scale.map(pixels => pixels * this.zoom);
+    this.origin = [this.width, this.height].map((length, axis) => length / 2 + this.pan[axis] - centre[axis] * this.scale[axis]);
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.clearRect(0, 0, this.width, this.height);
+    this.draw();
+  }
+
+  #listen() {
+    const { canvas } = this;
+    let pressed = null, turned = 0;
+    canvas.addEventListener("pointerenter", () => { Pane.current = this; });
+    canvas.addEventListener("pointerdown", event => {
+      if (event.button) return;
+      pressed = { at: [event.clientX, event.clientY], pan: this.pan, isDrag: false };
+      canvas.setPointerCapture(event.pointerId);
+    });
+    canvas.addEventListener("pointermove", event => {
+      if (!pressed) return;
+      const moved = [event.clientX - pressed.at[0], event.clientY - pressed.at[1]];
+      pressed.isDrag ||= Math.hypot(...moved) > DRAG_PIXELS;
+      if (pressed.isDrag) this.pan = pressed.pan.map((pan, axis) => pan + moved[axis]);
+      update();
+    });
+    canvas.addEventListener("pointerup", event => {
+      if (pressed && !pressed.isDrag) this.click(this.placeOf(event));
+      pressed = null;
+    });
+    canvas.addEventListener("wheel", event => {
+      event.preventDefault();
+      if (event.ctrlKey || event.metaKey) {
+        return this.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 150), [event.offsetX, event.offsetY]);
+      }
+      turned += event.deltaY; // A touchpad sends many small turns.
+      if (Math.abs(turned) < WHEEL_NOTCH) return;
+      moveTo({ [this.through]: state[this.through] + Math.sign(turned) });
+      turned = 0;
+    }, { passive: false });
+  }
+}

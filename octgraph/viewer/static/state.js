@@ -1,0 +1,65 @@
+// All that the page shows. Change it with `update`, and whoever `watch`es redraws in the next frame.
+
+export const state = {
+  scan: null, // the server's description
+  heights: null, // [surface, y, x] in voxels, like `compared` and `uncertainty`
+  compared: null,
+  uncertainty: null,
+  labels: null, // [y, x] of the bits RIM, CUP and VESSEL
+  centrelines: [],
+  findings: null,
+  progress: null,
+  version: 0, // counts the changes to heights and labels
+  loads: 0, // counts the pictures that have arrived
+  y: 0, z: 0, x: 0,
+  black: 0, white: 255,
+  tool: "look",
+  surface: 0,
+  hidden: new Set(),
+  radius: 0,
+  lines: true, grid: true, disc: true, vessels: false, trueAspect: false, scene: false,
+  frontKind: "projection", mapKind: "retina", texture: "retina", opacity: 1,
+};
+export const [RIM, CUP, VESSEL] = [1, 2, 4];
+
+const watchers = [];
+let isDue = false;
+
+export const watch = watcher => watchers.push(watcher);
+
+export function update(changes = {}) {
+  Object.assign(state, changes);
+  if (isDue) return;
+  isDue = true;
+  requestAnimationFrame(() => {
+    isDue = false;
+    for (const watcher of watchers) watcher();
+  });
+}
+
+export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+
+/** Move the cursor to the nearest voxel of a place that gives some of y, z and x. */
+export function moveTo(place) {
+  const nearest = ([axis, at]) => [axis, clamp(Math.round(at), 0, state.scan.size[axis] - 1)];
+  update(Object.fromEntries(Object.entries(place).map(nearest)));
+}
+
+export function heightAt(surface, y, x, heights = state.heights) {
+  const { size } = state.scan;
+  return heights[(surface * size.y + y) * size.x + x];
+}
+
+/** The letters at the low and the high end of an axis, where they are known. */
+export function sidesOf(axis) {
+  const { eye, pattern } = state.scan;
+  if (pattern === "circle") return ["T", "T"];
+  if (pattern !== "raster") return [];
+  return axis === "y" ? ["S", "I"] : { OD: ["T", "N"], OS: ["N", "T"] }[eye] ?? [];
+}
+
+export function tell(text, tone = "") {
+  Object.assign(document.getElementById("message"), { textContent: text, className: tone });
+}
+
+export const complain = error => tell(error.message, "failed");
