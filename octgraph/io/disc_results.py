@@ -32,7 +32,9 @@ def disc_record(result: Result) -> dict[str, Any]:
     if disc is not None and disc.opening is not None:
         record["opening"] = {"points_yzx": disc.opening.tolist(), "seen": disc.seen}
     if profile is not None:
-        record["rnfl_profile_um"] = np.where(np.isnan(profile), None, profile.round(2)).tolist()
+        record["rnfl_profile_um"] = [
+            None if np.isnan(um) else round(float(um), 2) for um in profile
+        ]
     return record
 
 

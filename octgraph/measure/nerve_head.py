@@ -165,7 +165,7 @@ def _circle(canal: Canal, values: Map) -> Map:
     columns = np.concatenate([miss_um[:, :half].argmin(1), half + miss_um[:, half:].argmin(1)])
     crossed = np.where(miss_um <= geometry.spacing_x_um, values, np.nan)[rows, columns]
     degrees = bearings(canal.ascans_um[rows, columns] - canal.centre_um, geometry.eye)
-    return np.interp(TSNIT_DEGREES, degrees, crossed, period=360)
+    return np.asarray(np.interp(TSNIT_DEGREES, degrees, crossed, period=360))
 
 
 def _measure_circle_scan(

@@ -74,7 +74,7 @@ def _chords(canal: Canal, mask: Map) -> Map:
 
 def _path(points: Map) -> str:
     """An SVG path through points (y, x), which breaks at NaN."""
-    known = np.isfinite(points).all(1)
+    known = np.isfinite(points[:, 0])
     pens = np.where(np.r_[False, known[:-1]], "L", "M")
     drawn = zip(pens[known], points[known], strict=True)
     return "".join(f"{pen}{x:.1f} {y:.1f}" for pen, (y, x) in drawn)

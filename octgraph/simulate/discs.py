@@ -161,8 +161,9 @@ class _NerveHead:
 
 def _shade_under_vessels(tissue: Tissue) -> None:
     """The slabs that carry the vessels' shadows end at the opening, but the shadows go on."""
-    shadow = sum(tissue.loss[name] for name in ("ipl", "inl", "opl", "onl")) * tissue.in_disc
-    height_um = 30.0 * (shadow > 0.01)
+    losses = [tissue.loss[name] for name in ("ipl", "inl", "opl", "onl")]
+    shadow = np.sum(losses, axis=0) * tissue.in_disc
+    height_um = np.where(shadow > 0.01, 30.0, 0.0)
     tissue.pockets.append(
         Pocket(slab="rnfl", position=0.0, below_um=130, height_um=height_um, grey=0.5, loss=shadow)
     )
