@@ -5,6 +5,7 @@ from octgraph.simulate.diseases import DISEASES
 from octgraph.simulate.eyes import simulate_eye, true_fovea
 from octgraph.simulate.sampler import sample_bscans
 from octgraph.simulate.scanners import SCANNERS, Optics, Scanner
+from octgraph.simulate.vasculature import simulate_vessels
 
 __all__ = [
     "DISEASES",
@@ -14,5 +15,6 @@ __all__ = [
     "sample_bscans",
     "simulate_disc",
     "simulate_eye",
+    "simulate_vessels",
     "true_fovea",
 ]
