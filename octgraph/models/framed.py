@@ -19,6 +19,9 @@ from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES, Heights, Surfaces
 
 EXAMPLE_DEPTH_UM = 400.0
+LEAST_VITREOUS_UM = 16
+LEAST_COLUMNS = 32
+"""Narrower images are widened, for a network expects tissue to either side."""
 
 
 class FramedModel(LearnedLayerModel):
@@ -101,15 +104,21 @@ class FramedModel(LearnedLayerModel):
         heights = steadied(heights, error, self.smoothing_um / framed.geometry.spacing_x_um)
         heights = framed.to_scan(heights)
         heights[1:, framed.widen(layerless(error, framed.geometry).float()) > 0.5] = torch.nan
+        # The image's top edge passes for an ILM where it cuts through the retina.
+        clear = heights[0] > retina.first_row + LEAST_VITREOUS_UM / scan.geometry.spacing_z_um
         heights[self.untaught] = torch.nan
-        heights = finish(heights, retina)
+        heights = finish(heights, replace(retina, inner_visible=retina.inner_visible & clear))
         error_um = framed.widen(error).clamp(min=0) * self.frame.spacing_z_um
         return Surfaces(heights, error_um.masked_fill(heights.isnan(), torch.nan))
 
     def scores(self, images: Tensor) -> Tensor:
         """The network's output for images `[b, 1, z, x]` of any size."""
         depth, width = images.shape[2:]
-        padded = functional.pad(images, (0, -width % self.multiple, 0, -depth % self.multiple))
+        wide = max(width, LEAST_COLUMNS)
+        padded = functional.pad(
+            images, (0, wide + -wide % self.multiple - width, 0, 0), "replicate"
+        )
+        padded = functional.pad(padded, (0, 0, 0, -depth % self.multiple))
         scores: Tensor = self.network(padded.to(next(self.parameters()).device))
         if scores.shape != (expected := (len(images), self.channels, *padded.shape[2:])):
             raise SettingError(

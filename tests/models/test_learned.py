@@ -106,8 +106,8 @@ def test_the_unets_loss_is_cross_entropy_when_all_is_traced():
 
 def test_a_network_of_the_wrong_shape_is_told_the_right_one():
     model = HybridModel(nn.Conv2d(1, 8, 1))
-    with pytest.raises(SettingError, match=r"\[2, 11, 20, 9\].*\[2, 8, 20, 9\]"):
-        model.loss(torch.zeros(2, 1, 20, 9), torch.zeros(2, 11, 9))
+    with pytest.raises(SettingError, match=r"\[2, 11, 20, 40\].*\[2, 8, 20, 40\]"):
+        model.loss(torch.zeros(2, 1, 20, 40), torch.zeros(2, 11, 40))
 
 
 @pytest.mark.parametrize(

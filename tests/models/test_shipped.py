@@ -131,3 +131,17 @@ def test_adapting_to_partial_tracings_keeps_all_eleven_surfaces(eye):
     traced[1:] = torch.nan
     model.loss(*model.examples(scan, traced))
     assert model.segment(scan).heights.isfinite().all()
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_few_ascans_are_enough(model, eye, width):
+    scan, truth = eye
+    narrow = replace(scan, volume=scan.volume[..., 20 : 20 + width])
+    assert errors_um(model, narrow, truth.heights[..., 20 : 20 + width])[0].nanmean() < 8
+
+
+def test_a_retina_cut_off_by_the_top_of_the_image_has_only_its_outer_surfaces(model):
+    scan, truth = simulate_eye(0, scanner=replace(SCANNERS["spectralis"], shape=(3, 496, 512)))
+    error, _ = errors_um(model, replace(scan, volume=scan.volume[:, 270:]), truth.heights - 270)
+    assert error[:6].isnan().all()
+    assert error[6:].nanmean() < 4
