@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Analyser",
+    "Corrections",
     "Geometry",
     "OctgraphError",
     "Result",
@@ -32,6 +33,7 @@ __all__ = [
     "join_scans",
     "read",
     "read_all",
+    "read_result",
     "register_photograph",
 ]
 

@@ -68,7 +68,7 @@ class Corrections:
         return self.found is self._saved
 
     def move_surface(
-        self, surface: str, *, y: int, x: int, z: float, radius_um: float = RADIUS_UM
+        self, surface: str, *, y: float, x: float, z: float, radius_um: float = RADIUS_UM
     ) -> None:
         """Make `surface` pass through a point, and search again within `radius_um` of it."""
         if surface not in SURFACES:

@@ -21,6 +21,7 @@ octgraph finds the layers of the retina in OCT scans. For research; not a medica
 usage: octgraph COMMAND [PATH ...] [KEY=VALUE ...]
 
   infer       segment and measure scans, and write a report for each
+  view        look at results in the browser, and correct them
   evaluate    score a model against the tracings in a manifest
   train       fit and cross-validate a model
   compare     put runs side by side, with statistics

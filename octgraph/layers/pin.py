@@ -52,7 +52,7 @@ def pin_surface(
     window = _Window.about(pin, scan, radius_um)
     old = heights[:, window.rows, window.columns]
     base = _filled(heights, window, pin, z)
-    surface, y, x = centre = window.local(pin)
+    surface, centre = pin.surface, window.local(pin)
     fixed = np.zeros(base.shape, bool)
     for other in filter(window.holds, held):
         fixed[window.local(other)] = True
@@ -177,7 +177,7 @@ def _reaches(moves: Steps, surface: int, least: Steps, most: Steps) -> Steps:
 
 
 def _smoothness(base: Floats, columns: Steps, surface: int, axis: int, rise: float) -> Links:
-    """Neighbours move alike, but for `rise` and for what undoes a step that no other surface has."""
+    """Neighbours move alike, but for `rise` and what undoes a step that only this surface has."""
     slopes = np.diff(base, axis=axis + 1)
     undoing = np.rint(np.median(slopes, axis=0) - slopes[surface])
     line = np.moveaxis(columns[surface], axis, 0)

@@ -13,11 +13,13 @@ from filelock import FileLock
 from octgraph.analysis import measure
 from octgraph.errors import ConflictError
 from octgraph.io import results
+from octgraph.io.exports import replace_exports
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.saved_result import (
     AUTOMATIC,
     correction_files,
     read_corrections,
+    read_record,
     read_saved,
     read_scan,
 )
@@ -116,6 +118,8 @@ def _write(result: Result, folder: Path) -> None:
     if result.automatic:
         _write_files(result.automatic, folder / AUTOMATIC, {})
     _write_files(result, folder, extras)
+    if not result.edits and results.stored_scan(folder / AUTOMATIC):
+        _discard(folder / AUTOMATIC)
 
 
 def _write_files(result: Result, folder: Path, extras: Mapping[str, bytes]) -> None:
@@ -130,6 +134,15 @@ def _write_files(result: Result, folder: Path, extras: Mapping[str, bytes]) -> N
     }
     record["seconds"]["report"] = round(time.perf_counter() - started, 3)
     results.write_folder(folder, files, record)
+
+
+def _discard(automatic: Path) -> None:
+    """Without corrections the folder itself holds the automatic result. Others' files stay."""
+    replace_exports(automatic, {}, written=read_record(automatic)["exports"])
+    for name in results.FILES:
+        (automatic / name).unlink(missing_ok=True)
+    if not any(automatic.iterdir()):
+        automatic.rmdir()
 
 
 def _scan_copy(scan: Scan) -> dict[str, bytes]:

@@ -40,10 +40,15 @@ def serving(library: Library, port: int = 0) -> Iterator[str]:
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],))
     with listener:
-        optimal_surfaces(np.zeros((1, 2, 2, 2), np.float32), (1, 1))  # The first click won't wait.
+        _load_solver()
         thread.start()
         try:
             yield f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _load_solver() -> None:
+    """Its compiled code takes a moment to load, which the first click should not wait for."""
+    optimal_surfaces(np.zeros((1, 2, 2, 2), np.float32), (1, 1))

@@ -37,13 +37,13 @@ function sheet(surface, most) {
   return { mesh, places };
 }
 
-function texturedIlm(picture) {
+function texturedIlm(picture, opacity) {
   const { size } = state.scan, { mesh, places } = sheet(0, MOST_POINTS.textured);
   const context = new OffscreenCanvas(size.x, size.y).getContext("2d");
   context.drawImage(picture, 0, 0, size.x, size.y);
   if (state.labels && !limitsOf(state.texture)) context.drawImage(overlay(), 0, 0);
   const { data } = context.getImageData(0, 0, size.x, size.y);
-  return { ...mesh, opacity: state.opacity, vertexcolor: places.map(at => [...data.subarray(4 * at, 4 * at + 3)]) };
+  return { ...mesh, opacity, vertexcolor: places.map(at => [...data.subarray(4 * at, 4 * at + 3)]) };
 }
 
 function vesselTrace() {
@@ -51,19 +51,28 @@ function vesselTrace() {
   return { type: "mesh3d", x: x.map(mm(1)), y: y.map(mm(-1)), z: z.map(mm(-1)), i, j, k, color: state.scan.colours.vessels, hoverinfo: "skip", ...LIGHT };
 }
 
+/** A letter just beyond the middle of each of the ILM's edges. */
+function compass(highest) {
+  const { size, spacing } = state.scan, [left, right] = sidesOf("x");
+  return [[left, 0.5, 0], [right, 0.5, 1], ["S", 0, 0.5], ["I", 1, 0.5]].filter(([text]) => text).map(([text, down, across]) => {
+    const [y, x] = [Math.round(down * (size.y - 1)), Math.round(across * (size.x - 1))];
+    const z = (-heightAt(0, y, x) * spacing.z) / 1000 || highest;
+    return { text, x: (x * spacing.x) / 1000, y: (-y * spacing.y) / 1000, z, yshift: 14, showarrow: false, font: { color: "#fff", size: 17 } };
+  });
+}
+
 function layout(traces) {
   const { size, spacing } = state.scan, [width, height] = [size.x * spacing.x, size.y * spacing.y].map(um => um / 1000);
   const depths = traces.flatMap(trace => trace.z);
   const [low, high] = [Math.min, Math.max].map(pick => depths.reduce((a, b) => pick(a, b), depths[0] ?? 0));
   const unit = Math.max(width, height) / 1.7, axis = text => ({ title: { text }, color: "#9aa3b4", gridcolor: "#252b37", zeroline: false, showspikes: false });
-  const [left, right] = sidesOf("x"), marks = [[left, 0, -height / 2], [right, width, -height / 2], ["S", width / 2, 0], ["I", width / 2, -height]];
   return {
     paper_bgcolor: "#000", margin: { l: 0, r: 0, t: 0, b: 0 }, uirevision: "keep the camera",
     scene: {
       xaxis: axis("mm"), yaxis: axis("mm"), zaxis: { ...axis(state.trueAspect ? "mm" : `mm, stretched ×${STRETCH}`), nticks: 4 },
       aspectratio: { x: width / unit, y: height / unit, z: ((high - low) * (state.trueAspect ? 1 : STRETCH)) / unit },
-      camera: { eye: { x: 0.45, y: -1.75, z: 1.5 }, center: { x: 0, y: 0, z: -0.15 } },
-      annotations: marks.filter(([text]) => text).map(([text, x, y]) => ({ text, x, y, z: high, showarrow: false, font: { color: "#fff", size: 17 } })),
+      camera: { eye: { x: 0.45, y: -1.85, z: 1.5 }, center: { x: 0, y: 0, z: -0.3 } },
+      annotations: compass(high),
     },
   };
 }
@@ -76,11 +85,14 @@ export async function drawScene() {
   const plot = document.getElementById("plot");
   if (!picture || stamp === drawn) return;
   drawn = stamp;
+  const showsVessels = state.vessels && vessels.vertices.length > 0;
   const traces = state.scan.surfaces.flatMap(({ colour }, index) => {
-    if (state.hidden.has(index) || (index && !lines)) return [];
-    return index ? { ...sheet(index, MOST_POINTS.plain).mesh, color: colour, opacity } : texturedIlm(picture);
+    // Vessels lie inside the retina, so then only its floor is drawn, under a clear ILM.
+    const isInTheWay = showsVessels && index < state.scan.surfaces.length - 1;
+    if (state.hidden.has(index) || (index && (!lines || isInTheWay))) return [];
+    return index ? { ...sheet(index, MOST_POINTS.plain).mesh, color: showsVessels ? "#2a3040" : colour, opacity } : texturedIlm(picture, showsVessels ? opacity / 4 : opacity);
   });
-  if (state.vessels && vessels.vertices.length) traces.push(vesselTrace());
+  if (showsVessels) traces.push(vesselTrace());
   await Plotly.react(plot, traces, layout(traces), { displayModeBar: false, responsive: true });
   plot.dataset.drawn = traces.length;
 }
