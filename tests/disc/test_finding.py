@@ -163,11 +163,12 @@ def test_real_margins(real_data, name, most_um):
 
 
 @pytest.mark.parametrize("name", ["a", "b"])
-def test_real_circles_agree_with_the_scanner(real_data, name):
+def test_real_circles_agree_with_the_scanner(real_data, name, tmp_path):
     result = analyser()(real_data / "vendor_files" / f"spectralis_circle_{name}.vol")
     own = result.scan.contours
     own_um = np.nanmean(own["rnfl_gcl"] - own["ilm"]) * result.scan.geometry.spacing_z_um
     assert result.measurements["rnfl_circle_mean_um"] == pytest.approx(own_um, abs=5)
+    assert "TSNIT" in (result.save(tmp_path) / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_real_radial_scan_ends_where_its_labels_do(real_data):
