@@ -1,6 +1,6 @@
 """Sectors against a scanner's own, and the fovea against a simulated eye's.
 
-python benchmarks/measures.py [KEY=VALUE ...]
+python benchmarks/measures.py [--sectors] [KEY=VALUE ...]
 """
 
 import math
@@ -26,8 +26,6 @@ def sectors(overrides: list[str]) -> None:
     folder = DATA / "spectralis_macula"
     device = read_table(folder / "device_etdrs.csv")
     for entry in read_manifest(folder / "manifest.csv"):
-        if entry.path.suffix != ".tif":
-            continue
         measured = analyser(read_entry(entry)).measurements
         errors = [
             measured[f"retina_{row['sector']}_um"] - float(row["retina_um"])
@@ -35,8 +33,9 @@ def sectors(overrides: list[str]) -> None:
             if row["scan"] == entry.name
         ]
         print(
-            f"{entry.name:13} signed {np.mean(errors):+5.1f} µm, "
-            f"unsigned {np.mean(np.abs(errors)):4.1f}, largest {np.max(np.abs(errors)):4.1f}"
+            f"{entry.name:19} signed {np.mean(errors):+5.1f} µm, "
+            f"unsigned {np.mean(np.abs(errors)):4.1f}, largest {np.max(np.abs(errors)):4.1f}; "
+            f"by sector {np.round(errors).tolist()}"
         )
 
 
@@ -58,5 +57,7 @@ def foveas(overrides: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    sectors(sys.argv[1:])
-    foveas(sys.argv[1:])
+    settings = [word for word in sys.argv[1:] if word != "--sectors"]
+    sectors(settings)
+    if "--sectors" not in sys.argv:
+        foveas(settings)

@@ -7,8 +7,7 @@ from collections.abc import Generator, Iterable
 from functools import partial
 
 from octgraph.cohort.job import Job, Outcome, Task, failure
-from octgraph.cohort.pool import as_finished, attempt
-from octgraph.cohort.worker import Worker
+from octgraph.cohort.pool import as_finished, attempt, worker_for
 from octgraph.errors import OctgraphError, SettingError
 
 _AHEAD = 2000
@@ -50,5 +49,5 @@ def _run(job: Job, run: str, timeout_s: float, task: Task) -> Outcome:
     if getattr(_thread, "run", None) != run:
         if hasattr(_thread, "worker"):
             _thread.worker.close()
-        _thread.run, _thread.worker = run, Worker(job.start, threads=1)
+        _thread.run, _thread.worker = run, worker_for(job, threads=1)
     return attempt(_thread.worker, task, timeout_s)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, cast
 from omegaconf import DictConfig, OmegaConf
 
 from octgraph.analysis import Analyser
-from octgraph.cohort import fingerprints, folders, pool, rows
+from octgraph.cohort import fingerprints, folders, one_scan, pool, rows
 from octgraph.cohort.cluster import on_cluster
 from octgraph.cohort.job import Job, Outcome, Task
 from octgraph.cohort.output import Output
@@ -113,7 +113,7 @@ def _outcomes(job: Job, analyser: Analyser, entries: Sequence[Entry]) -> Generat
     elif config.workers == 0 or (
         config.workers is None and (len(entries) == 1 or entries == folders.SIMULATED)
     ):
-        yield from (job.run(analyser, task) for task in tasks)
+        yield from (one_scan.run(job, analyser, task) for task in tasks)
     else:
         workers, threads = pool.share_cores(config.workers, len(entries))
         yield from pool.on_this_machine(

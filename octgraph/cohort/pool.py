@@ -4,10 +4,10 @@ import itertools
 import queue
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from functools import partial
 
 from octgraph.cohort.job import Job, Outcome, Task, failure
 from octgraph.cohort.worker import CrashError, Worker
-from octgraph.graph.machine import available_memory
 
 _WORKER_BYTES = 1_500_000_000
 
@@ -16,10 +16,22 @@ def share_cores(workers: int | None, scans: int) -> tuple[int, int]:
     """How many workers to start, and the threads of each: together, no more than the cores."""
     from joblib import cpu_count  # It heeds the limits of containers and batch jobs.
 
+    from octgraph.graph.machine import available_memory
+
     cores = cpu_count()
     workers = workers or max(1, min(cores, available_memory() // _WORKER_BYTES))
     workers = min(workers, scans)
     return workers, max(1, cores // workers)
+
+
+def worker_for(job: Job, threads: int) -> Worker[Task, Outcome]:
+    return Worker(partial(_start, job), threads=threads)
+
+
+def _start(job: Job) -> Callable[[Task], Outcome]:
+    from octgraph.cohort.one_scan import start  # Only the child needs torch.
+
+    return start(job)
 
 
 def attempt(worker: Worker[Task, Outcome], task: Task, timeout_s: float) -> Outcome:
@@ -38,7 +50,7 @@ def on_this_machine(
     job: Job, tasks: Iterable[Task], *, workers: int, threads: int, timeout_s: float
 ) -> Generator[Outcome]:
     """The outcomes, as they come."""
-    crew = [Worker(job.start, threads=threads) for _ in range(workers)]
+    crew = [worker_for(job, threads) for _ in range(workers)]
     idle: queue.SimpleQueue[Worker[Task, Outcome]] = queue.SimpleQueue()
     for worker in crew:
         idle.put(worker)
@@ -72,5 +84,5 @@ def as_finished(
             return
         finished = wait(pending, return_when=FIRST_COMPLETED).done
         # Results first, so that an error that ends the run does not cost their rows.
-        for future in sorted(finished, key=lambda future: future.exception() is not None):
+        for future in sorted(finished, key=lambda each: each.cancelled() or bool(each.exception())):
             yield pending.pop(future), future

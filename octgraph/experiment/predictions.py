@@ -11,6 +11,7 @@ from octgraph.experiment.dataset import Case
 from octgraph.experiment.run import is_finished, prediction_file, read_run
 from octgraph.experiment.wording import some
 from octgraph.io.arrays import IMAGE_SUFFIXES, suffix_of
+from octgraph.io.tables import stream_table
 
 
 def find_predictions(folder: Path, cases: Sequence[Case], suffix: str = "") -> dict[str, Path]:
@@ -23,7 +24,7 @@ def find_predictions(folder: Path, cases: Sequence[Case], suffix: str = "") -> d
     if is_finished(folder):
         found = _of_run(folder, cases)
     elif results := sorted(folder.rglob("result.json")):
-        found = _of_infer(results, cases)
+        found = _of_infer(_current(results), cases)
     else:
         return _by_name(folder, cases, suffix)
     if not found:
@@ -39,6 +40,22 @@ def _of_run(folder: Path, cases: Sequence[Case]) -> dict[str, Path]:
         for case in cases
         if case.pixels in keys
     }
+
+
+def _current(results: Sequence[Path]) -> list[Path]:
+    """Not the earlier versions inside a scan's folder, nor what its table has left out."""
+    folders = {path.parent for path in results}
+    tables = {folder.parent / "measurements.csv" for folder in folders}
+    listed = {
+        table.parent: {row.get("folder") for row in stream_table(table)}
+        for table in filter(Path.is_file, tables)
+    }
+    return [
+        path
+        for path in results
+        if folders.isdisjoint(path.parent.parents)
+        and path.parent.name in listed.get(path.parent.parent, [path.parent.name])
+    ]
 
 
 def _of_infer(results: Sequence[Path], cases: Sequence[Case]) -> dict[str, Path]:

@@ -12,7 +12,7 @@ from octgraph.ops.resample import pool, pooling_factor
 _COLUMN_UM = 45
 _ROW_UM = 125  # Surfaces are smoothed over closer B-scans, which spreads a tear out.
 _SHIFTS_UM = (150, 1000)
-_SMOOTH_UM = 1.0
+_SMOOTH_UM = 0.5
 _LEAST_GAIN = 2.5
 
 

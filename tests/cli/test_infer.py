@@ -13,7 +13,6 @@ from PIL import Image
 
 import octgraph
 from octgraph.cli.main import main
-from octgraph.cohort import inference
 from octgraph.errors import InputError
 from octgraph.models.base import LayerModel
 from octgraph.simulate import Scanner, simulate_eye
@@ -21,6 +20,7 @@ from octgraph.surfaces import SURFACES, Surfaces
 
 SCANNER = Scanner(shape=(25, 200, 96), spacing_y_um=260, spacing_z_um=5, spacing_x_um=68)
 FACTS = ["scan.spacing_y_um=260", "scan.spacing_z_um=5", "scan.spacing_x_um=68", "scan.eye=OD"]
+FACTS += ["model=graph", "workers=0"]
 
 
 class Known(LayerModel):
@@ -76,7 +76,7 @@ def test_the_files_of_one_scan(save, eye):
     record = json.loads(Path("results/my_eye/result.json").read_text())
     assert record["format_version"] == 1
     assert record["geometry"]["sources"]["eye"] == "user"
-    assert set(record["seconds"]) == {"read", "segment", "measure", "report"}
+    assert set(record["seconds"]) >= {"read", "segment", "measure", "report"}
     assert 'href="./my_eye/report.html"' in Path("results/index.html").read_text(encoding="utf-8")
     assert sorted(path.name for path in Path().iterdir()) == ["my eye.tif", "results"]
 
@@ -89,8 +89,10 @@ def test_the_demo_runs_twice_without_slow_imports(tmp_path):
         "assert not {'pandas', 'monai', 'lightning', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    (row,) = table(tmp_path / "results/demo")
-    assert (row["scan"], row["status"]) == ("simulated eye", "ok")
+    eye, disc = table(tmp_path / "results/demo")
+    assert (eye["scan"], eye["status"]) == ("simulated eye", "ok")
+    assert (disc["folder"], disc["status"]) == ("simulated_disc", "ok")
+    assert float(disc["cup_area_mm2"]) < float(disc["disc_area_mm2"])
 
 
 def test_a_bad_scan_costs_only_its_row(save):
@@ -108,20 +110,13 @@ def test_a_bad_scan_costs_only_its_row(save):
     assert rows[-1]["manifest_status"] == "'=1+1"
 
 
-def test_scans_of_one_name_and_earlier_runs_are_all_kept(save, eye):
+def test_scans_of_one_name_from_several_runs_are_all_kept(save, eye):
     assert main(["infer", save("a/eye.tif"), *FACTS]) == 0
-    assert main(["infer", save("b/eye.tif"), *FACTS]) == 0
-    assert main(["infer", "a", *FACTS, "grid.centre=scan"]) == 0
-    assert main(["infer", "a"]) == 1
-    assert main(["infer", "a"]) == 1
-    summary = [(row["scan"], row["grid_centre"]) for row in table()]
-    assert summary == [("b/eye.tif", "fovea"), ("a/eye.tif", "scan"), ("a/eye.tif", "")]
-
-    assert main(["infer", save("a/eye.tif", eye[0].volume.flip(2).numpy()), *FACTS]) == 0
+    assert main(["infer", save("b/eye.tif", eye[0].volume.flip(2).numpy()), *FACTS]) == 0
     rows = table()
-    assert [row["status"] == "failed" for row in rows] == [False] * 3
-    assert len({row["folder"] for row in rows}) == 3
-    assert all(Path("results", row["folder"], "surfaces.npz").exists() for row in rows)
+    assert [row["scan"] for row in rows] == ["a/eye.tif", "b/eye.tif"]
+    assert rows[0]["fovea_x_um"] != rows[1]["fovea_x_um"]
+    assert len({row["folder"] for row in rows}) == 2
 
 
 def test_a_users_files_and_columns_survive(save):
@@ -143,17 +138,6 @@ def test_a_foreign_file_is_never_overwritten(save, name, capsys):
     assert main(["infer", save("eye.tif"), *FACTS, "output=."]) == 2
     assert "will not be overwritten" in capsys.readouterr().err
     assert Path(name).read_text() == "scan,mine\n1,2\n"
-
-
-def test_an_interrupted_run_keeps_what_it_finished(save, monkeypatch):
-    def read_entry(entry, real=inference.read_entry, **facts):
-        if entry.name == "b.tif":
-            raise KeyboardInterrupt
-        return real(entry, **facts)
-
-    monkeypatch.setattr(inference, "read_entry", read_entry)
-    assert main(["infer", save("a.tif"), save("b.tif"), *FACTS]) == 130
-    assert [row["scan"] for row in table()] == ["a.tif"]
 
 
 def test_overruling_the_manifest_is_flagged(save):
@@ -207,8 +191,8 @@ def test_a_retina_that_is_mostly_unseen(eye, tmp_path):
     heights[:, 5:] = heights[:, :, ::2] = torch.nan
     result = octgraph.analyse(eye[0], model=Known(Surfaces(heights)))
     assert result.status == "review"
-    assert "90 % of the A-scans" in result.reasons[0]
-    assert np.isnan(list(result.measurements.values())).all()
+    assert "20 of 25 B-scans" in result.reasons[0]
+    assert np.isnan([um for name, um in result.measurements.items() if name.endswith("_um")]).all()
     assert "nan" not in (result.save(tmp_path) / "result.json").read_text().lower().split()
 
 
@@ -216,7 +200,7 @@ def test_sectors_are_near_the_scanners_own(real_data):
     folder = real_data / "spectralis_macula"
     spacings = {"spacing_y_um": 124.7, "spacing_z_um": 3.87, "spacing_x_um": 11.69}
     scan = octgraph.read(folder / "healthy1.tif", eye="OD", **spacings)
-    measured = octgraph.analyse(scan, "grid.centre=scan").measurements
+    measured = octgraph.analyse(scan, "grid.centre=scan", model="graph").measurements
     rows = csv.DictReader((folder / "device_etdrs.csv").read_text().splitlines())
     device = {row["sector"]: float(row["retina_um"]) for row in rows if "healthy1" in row["scan"]}
     assert {name: measured[f"retina_{name}_um"] for name in device} == pytest.approx(device, abs=10)

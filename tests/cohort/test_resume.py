@@ -1,0 +1,207 @@
+import errno
+import json
+import os
+import shutil
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from octgraph import Analyser
+from octgraph.cohort import fingerprints, one_scan
+from octgraph.cohort.output import Output, refresh
+from octgraph.cohort.rows import MACULAR
+from octgraph.config import compose
+from octgraph.experiment.predictions import _current
+from octgraph.io import results
+from octgraph.io.tables import read_table, write_table
+
+TABLE = Path("results/measurements.csv")
+
+
+def analysed(study):
+    return [call[0] for call in study.calls()]
+
+
+def means(rows):
+    return [(Path(row["scan"]).stem, row["retina_scan_mean_um"]) for row in rows]
+
+
+def test_a_rerun_does_only_what_is_missing(study, capsys):
+    for name in "abc":
+        study.scan(name)
+    study.infer("scans")
+    first = TABLE.read_bytes()
+    Path("results/b/surfaces.npz").write_bytes(b"")
+    TABLE.unlink()
+    study.infer("scans", "timeout_s=50")
+    assert analysed(study) == ["a", "b", "c", "b"]
+    assert TABLE.read_bytes() == first
+    assert "2 already done" in capsys.readouterr().out
+    assert not list(Path("results").rglob("earlier"))
+
+
+def test_other_settings_are_neither_mixed_in_nor_lost(study):
+    study.infer(study.scan("a"), study.scan("b"))
+    rows = study.table()
+    write_table(TABLE, [{**row, "checked": row["folder"]} for row in rows])
+    before = TABLE.read_bytes()
+    study.infer("scans/a.npy", "model.gap=4")
+    assert means(study.table()) == [("a", "200.0")]
+    (kept,) = Path("results/earlier").iterdir()
+    assert kept.read_bytes() == before
+    (copy,) = Path("results/a/earlier").iterdir()
+    with np.load(copy / "surfaces.npz") as old, np.load("results/a/surfaces.npz") as new:
+        assert (old["bm"].max(), new["bm"].max()) == (80, 70)
+
+    study.infer("scans")
+    assert analysed(study) == ["a", "b", "a", "a"]
+    assert TABLE.read_bytes() == before
+
+
+def test_only_current_results_are_scored(study):
+    study.infer(study.scan("a"), study.scan("b"))
+    study.infer("scans/a.npy", "model.gap=4")
+    stored = sorted(Path("results").rglob("result.json"))
+    assert (len(stored), _current(stored)) == (3, [Path("results/a/result.json")])
+
+
+def test_a_changed_file_is_noticed_even_with_its_size_and_date_kept(study):
+    study.infer(path := study.scan("a"))
+    state = Path(path).stat()
+    os.utime(study.scan("a", mark=50), ns=(state.st_atime_ns, state.st_mtime_ns))
+    study.infer(path)
+    (row,) = study.table()
+    assert row["retina_scan_mean_um"] == "275.0"
+    assert row["folder"] != "a"
+    assert means(read_table(next(Path("results/earlier").iterdir()))) == [("a", "250.0")]
+    assert Path("results/a/surfaces.npz").exists()
+
+
+def test_changed_facts_redo_a_scan_and_other_columns_do_not(study):
+    study.scan("a")
+    for cells in ("OD,1", "OD,2", "OS,2"):
+        Path("manifest.csv").write_text(f"scan,eye,visit\nscans/a.npy,{cells}\n")
+        study.infer("manifest.csv")
+        assert [f"{row['eye']},{row['visit']}" for row in study.table()] == [cells]
+    assert len(study.calls()) == 2
+
+
+def test_new_weights_under_the_same_name_are_other_settings():
+    analyser = Analyser(compose("infer", ["model=hybrid"]))
+    before = fingerprints.of_method(analyser)
+    with torch.no_grad():
+        next(analyser.model.parameters()).add_(1e-3)
+    assert fingerprints.of_method(analyser) != before
+
+
+def test_a_replacement_that_was_cut_short_is_never_reused(study, monkeypatch):
+    def write(path, content, real=results.write_atomically):
+        real(path, content)
+        raise KeyboardInterrupt
+
+    study.infer(study.scan("a"))
+    with monkeypatch.context() as patch:
+        patch.setattr(results, "write_atomically", write)
+        assert study.infer("scans", "model.gap=4") == 130
+    study.infer("scans")
+    with np.load("results/a/surfaces.npz") as surfaces:
+        assert surfaces["bm"].max() == 80
+
+
+def test_a_scan_that_now_fails_has_one_row_and_keeps_its_result(study):
+    study.infer(path := study.scan("a"))
+    Path(path).write_bytes(b"")
+    assert study.infer(path) == 1
+    assert [(row["status"], row["retina_scan_mean_um"]) for row in study.table()] == [
+        ("failed", "")
+    ]
+    assert Path("results/a/surfaces.npz").exists()
+
+
+def test_names_never_collide(study):
+    names = ["one/eye", "two/eye", "two/EYE", "earlier", "a b", "a+b", "caf\udce9"]
+    for mark, name in enumerate(names):
+        study.scan(name, mark)
+    for _ in range(2):
+        study.infer("scans")
+        rows = study.table()
+        assert len({row["retina_scan_mean_um"] for row in rows}) == len(rows) == len(names)
+        assert len({row["folder"].casefold() for row in rows} - {"earlier"}) == len(names)
+    assert len(study.calls()) == len(names)
+
+
+def test_a_full_disk_stops_the_run_and_loses_nothing(study, monkeypatch, capsys):
+    def write(path, data):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    study.infer(study.scan("a"))
+    before = TABLE.read_bytes()
+    study.scan("b"), study.scan("c")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", write)
+        assert study.infer("scans") == 2
+    assert "no room left" in capsys.readouterr().err
+    assert analysed(study) == ["a", "b"]
+    assert TABLE.read_bytes() == before
+    assert not list(Path("results").rglob("*.partial"))
+    study.infer("scans")
+    assert len(study.table()) == 3
+
+
+def test_an_interrupted_run_keeps_what_it_finished(study, monkeypatch):
+    def read_entry(entry, real=one_scan.read_entry, **facts):
+        if entry.path.stem == "b":
+            raise KeyboardInterrupt
+        return real(entry, **facts)
+
+    monkeypatch.setattr(one_scan, "read_entry", read_entry)
+    assert study.infer(study.scan("a"), study.scan("b")) == 130
+    assert means(study.table()) == [("a", "250.0")]
+
+
+def test_two_runs_cannot_share_a_folder(study, capsys):
+    with Output(Path("results")).claimed():
+        assert study.infer(study.scan("a")) == 2
+    assert "Another run" in capsys.readouterr().err
+
+
+def test_a_corrected_result_reaches_the_table_and_outlasts_a_rerun(study):
+    study.infer(study.scan("a"), study.scan("b"))
+    record = json.loads(Path("results/b/result.json").read_text())
+    record["measurements"]["retina_scan_mean_um"] = 777.0
+    Path("results/b/result.json").write_text(json.dumps(record))
+    refresh(Path("results/b"))
+    assert "777" in Path("results/index.html").read_text(encoding="utf-8")
+    for _ in range(2):
+        assert means(study.table()) == [("a", "250.0"), ("b", "777.0")]
+        study.infer("scans")
+
+
+def test_rows_are_not_held_in_memory(study):
+    study.infer(study.scan("a"))
+    (row,) = study.table()
+
+    def peak(count):
+        def rows():
+            for number in range(count):
+                yield {**row, "path": f"/{number}", **dict.fromkeys(MACULAR, number / 7)}
+
+        shutil.rmtree("results")
+        tracemalloc.start()
+        Output(Path("results")).publish(rows, paths=(), carried=(), settings="")
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert (peak(220) - peak(20)) / 200 < 5000  # A row takes 10,000 bytes, and the index a third.
+
+
+@pytest.mark.parametrize("setting", ["workers=-1", "workers=two", "timeout_s=0", "cluster=slurm"])
+def test_a_wrong_setting_is_refused(study, setting, capsys):
+    assert study.infer(study.scan("a"), setting, workers=None) == 2
+    assert setting.partition("=")[0] in capsys.readouterr().err
+    assert not Path("results").exists()
