@@ -78,7 +78,7 @@ class Analyser:
         if not isinstance(scan, Scan):
             raise InputError(
                 f"Only a Scan or a path can be analysed, not a {type(scan).__name__}. "
-                "Wrap a tensor as octgraph.Scan(volume, octgraph.Geometry(...))."
+                "Wrap an array as octgraph.Scan(volume, octgraph.Geometry(...))."
             )
         started = time.perf_counter()
         with torch.no_grad():

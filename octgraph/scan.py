@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
+import torch
 from torch import Tensor
 
 from octgraph.errors import InputError
@@ -13,6 +14,9 @@ from octgraph.surfaces import Surfaces
 
 Volume: TypeAlias = Tensor
 """Brightness `[y, z, x]` (B-scan, depth, A-scan) as a viewer shows it, in any real type."""
+
+_UNWIELDY = (torch.bool, torch.uint16, torch.uint32, torch.uint64)
+"""Types that torch can hold, but hardly compute with."""
 
 Eye: TypeAlias = Literal["OD", "OS"]
 Region: TypeAlias = Literal["macula", "disc"]
@@ -83,6 +87,8 @@ class Scan:
     """The scanner's own surfaces."""
 
     def __post_init__(self) -> None:
+        volume = torch.as_tensor(self.volume)
+        object.__setattr__(self, "volume", volume.float() if volume.dtype in _UNWIELDY else volume)
         if self.volume.ndim != 3 or self.volume.numel() == 0:
             raise InputError(
                 f"{self.path or 'A scan'} must have the axes [B-scan, depth, A-scan], "

@@ -108,7 +108,7 @@ def test_heights_are_nan_where_the_retina_leaves_the_image(model, eye, rows):
 def test_the_scale_and_type_of_the_pixels_do_not_matter(model, eye):
     scan = eye[0]
     expected = model.segment(scan).heights
-    for volume in (scan.volume / 255 - 0.5, scan.volume.int() * 257):
+    for volume in (scan.volume / 255 - 0.5, scan.volume.numpy().astype(np.uint16) * 257):
         found = model.segment(replace(scan, volume=volume)).heights
         assert (found - expected).abs().nanmean() < 0.1
 
