@@ -122,7 +122,7 @@ def _draw_projection(axes: Axes, result: Result, y: int) -> None:
                 "colors": OVERLAY_COLOURS[name],
                 "linewidths": 0.5 if name == "vessels" else 1.5,
             }
-            axes.contour(mask.numpy(force=True), [0.5], extent=extent, origin="lower", **style)
+            axes.contour(mask.numpy(force=True), [0.5], extent=extent, origin="upper", **style)
 
 
 def _draw_thickness(axes: Axes, result: Result, layer: str) -> None:

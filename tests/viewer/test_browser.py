@@ -1,0 +1,142 @@
+"""The viewer and the printable pages in real Chromium."""
+
+import os
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import octgraph
+from octgraph.photograph import Photograph
+from octgraph.viewer.library import Library
+from octgraph.viewer.server import serving
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := os.environ.get("OCTGRAPH_CHROMIUM") or shutil.which("chromium")):
+        pytest.skip("no chromium on PATH; install it, or set OCTGRAPH_CHROMIUM")
+    with sync_playwright() as playwright:
+        flags = ["--disable-quic", "--enable-unsafe-swiftshader"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def site(browser, study, results):
+    """Opens pages, and afterwards checks that none logged an error or reached beyond the server."""
+    context = browser.new_context(viewport={"width": 1366, "height": 768})
+    context.set_default_timeout(60_000)
+    errors, requested = [], []
+    context.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    context.on("weberror", lambda error: errors.append(str(error.error)))
+    context.on("request", lambda request: requested.append(request.url))
+    with serving(Library(results, [study / "manifest.csv"])) as address:
+
+        def visit(path):
+            page = context.new_page()
+            page.goto(path if path.startswith("file:") else address + path)
+            return page
+
+        visit.errors, visit.requested = errors, requested
+        yield visit
+        context.close()
+    assert not errors
+    assert all(url.startswith((address, results.as_uri(), "data:", "blob:")) for url in requested)
+
+
+def state(page, expression):
+    return page.evaluate(f"import('../viewer.files/state.js').then(s => {expression})")
+
+
+def click_voxel(page, pane, across, down):
+    place = f"c.panes.find(p => p.element.id === '{pane}').toScreen({across}, {down})"
+    x, y = page.evaluate(f"import('../viewer.files/commands.js').then(c => {place})")
+    page.click(f"#{pane} canvas", position={"x": x, "y": y})
+
+
+def press_and_wait(page, key, text):
+    page.keyboard.press(key)
+    expect(page.locator("#message")).to_contain_text(text)
+
+
+def test_move_correct_save_and_find_it_after_a_reload(site, results):
+    page = site("")
+    page.get_by_role("link", name="macula.npy").click()
+    start = int(page.locator("#xz[data-index]").get_attribute("data-index"))
+    page.keyboard.press("ArrowDown")
+    page.hover("#xz canvas")
+    page.mouse.wheel(0, 100)
+    y = start + 2
+    expect(page.locator("#xz")).to_have_attribute("data-index", str(y))
+    for key in ("+", "b", "c", "a", "m", "o", "PageDown", "f", "f", "a", "0", "e"):
+        page.keyboard.press(key)
+    page.evaluate("new Promise(requestAnimationFrame)")
+
+    old = state(page, f"s.heightAt(0, {y}, 40)")
+    click_voxel(page, "xz", 40, old - 12)
+    expect(page.locator("#message")).to_contain_text("unsaved")
+    expect(page.locator("#yz")).to_have_attribute("data-index", "40")
+    new = state(page, f"s.heightAt(0, {y}, 40)")
+    assert new == pytest.approx(old - 12, abs=0.5)
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_role("button", name="Save")).to_be_disabled()
+    assert state(page, f"s.heightAt(0, {y}, 40)") == old
+    press_and_wait(page, "Control+Shift+z", "unsaved")
+    press_and_wait(page, "Control+s", "Saved")
+
+    page.reload()
+    page.wait_for_selector("#xz[data-index]")
+    assert state(page, f"s.heightAt(0, {y}, 40)") == new
+    assert np.load(results / "macula" / "surfaces.npz")["ilm"][y, 40] == new
+    assert not any("plotly" in url for url in site.requested)
+
+
+def test_a_second_tab_is_told_and_overwrites_nothing(site, results):
+    tabs = [site("macula/"), site("macula/")]
+    for page, x in zip(tabs, (50, 80), strict=True):
+        page.wait_for_selector("#xz[data-index]")
+        page.get_by_role("button", name="Move fovea").click()
+        click_voxel(page, "map", x, 12)
+        expect(page.locator("#message")).to_contain_text("unsaved")
+    press_and_wait(tabs[0], "Control+s", "Saved")
+    press_and_wait(tabs[1], "Control+s", "nothing was overwritten")
+    assert octgraph.read_result(results / "macula").edits[0].x == pytest.approx(50, abs=1)
+    assert "409" in site.errors.pop()
+
+
+def test_a_disc_with_its_margin_vessels_and_photograph_in_3d(site, results):
+    result = octgraph.read_result(results / "disc")
+    photograph = Photograph(
+        picture=np.full((64, 64, 3), (200, 90, 40), np.uint8),
+        pixels=np.zeros((100, 100, 2), np.float32),
+        **{"shape": (64, 64), "by": "landmarks", "correlation": 1, "misfit_um": 0},
+    )
+    replace(result, photograph=photograph).save(results / "disc")
+    page = site("disc/")
+    page.wait_for_selector("#xz[data-index]")
+    disc_size = "s.state.labels.filter(bits => bits & 3).length"
+    assert state(page, disc_size) == result.disc.disc.sum()
+    y, x = np.argwhere(result.disc.disc.numpy()).mean(0)
+    page.get_by_role("button", name="Move disc margin").click()
+    click_voxel(page, "map", x + 28, y)
+    expect(page.locator("#message")).to_contain_text("unsaved")
+    assert state(page, disc_size) > result.disc.disc.sum()
+
+    for key in "v3":
+        page.keyboard.press(key)
+    expect(page.locator("#plot")).to_have_attribute("data-drawn", "3")  # ILM, floor and vessels.
+    assert page.evaluate("plot.data[0].vertexcolor[0]") == [200, 90, 40]
+
+
+def test_the_index_sorts_and_the_report_prints_offline(site, results):
+    page = site((results / "index.html").as_uri())
+    for order in (["disc.npy", "macula.npy"], ["macula.npy", "disc.npy"]):
+        page.get_by_role("button", name="Scan").first.click()
+        expect(page.locator("td.text a")).to_have_text(order)
+    page.get_by_role("link", name="macula.npy").click()
+    expect(page.locator(".bscan:visible .side")).to_have_text(["T", "N"])
+    assert 1 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 2

@@ -1,0 +1,176 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+import octgraph
+from octgraph import Corrections
+from octgraph.cli.main import main
+from octgraph.cohort.corrected import export_corrected
+from octgraph.errors import ConflictError, InputError
+from octgraph.io.manifest import read_manifest
+from octgraph.io.tables import read_table
+from octgraph.simulate import simulate_eye
+
+PLACE = {"y": 12, "x": 64}
+
+
+def row_of(results, name):
+    return next(row for row in read_table(results / "measurements.csv") if row["folder"] == name)
+
+
+def ilm_of(folder):
+    return np.load(folder / "surfaces.npz")["ilm"]
+
+
+def raise_ilm(folder, by=10):
+    fix = Corrections.open(folder)
+    fix.move_surface("ilm", **PLACE, z=fix.result.surfaces["ilm"][12, 64] - by)
+    return fix
+
+
+def test_undo_and_redo_restore_exactly(results):
+    fix = raise_ilm(results / "macula")
+    once = fix.result
+    fix.move_fovea(y=10, x=50)
+    fix.revert()
+    np.testing.assert_array_equal(fix.result.surfaces["ilm"], ilm_of(results / "macula"))
+    fix.undo()
+    assert len(fix.result.edits) == 2
+    fix.undo()
+    assert fix.result.measurements == pytest.approx(once.measurements, nan_ok=True)
+    fix.undo()
+    assert fix.is_saved
+    assert not fix.can_undo
+    fix.redo()
+    fix.move_fovea(y=1, x=1)
+    assert not fix.can_redo
+
+
+def test_saving_updates_everything_and_keeps_the_automatic_result(results):
+    folder = results / "macula"
+    before, row = ilm_of(folder), row_of(results, "macula")
+    raise_ilm(folder).save()
+    assert ilm_of(folder)[12, 64] == pytest.approx(before[12, 64] - 10)
+    np.testing.assert_array_equal(ilm_of(folder / "automatic"), before)
+    after = row_of(results, "macula")
+    assert float(after["retina_centre_um"]) > float(row["retina_centre_um"]) + 3
+    assert after["corrections"] == "1"
+    assert "corrected by hand" in (folder / "report.html").read_text(encoding="utf-8")
+
+    fix = Corrections.open(folder)
+    fix.revert()
+    fix.save()
+    assert row_of(results, "macula") == row
+    assert not (folder / "automatic").exists()
+    assert not (folder / "corrections.json").exists()
+
+
+def test_corrections_survive_a_rerun_with_another_model(study, results):
+    folder = results / "macula"
+    fix = raise_ilm(folder)
+    fix.move_fovea(y=11, x=60)
+    fix.save()
+    corrected, automatic = ilm_of(folder), ilm_of(folder / "automatic")
+    settings = [f"output={results}", "model=lee2009", "workers=0", "vessels=none"]
+    assert main(["infer", str(study / "manifest.csv"), *settings]) == 0
+    np.testing.assert_array_equal(ilm_of(folder), corrected)
+    assert (ilm_of(folder / "automatic") != automatic).any()
+    row = row_of(results, "macula")
+    assert float(row["fovea_x_um"]) == pytest.approx(60 * float(row["spacing_x_um"]), abs=0.01)
+    assert (row["corrections"], row["status"]) == ("2", "review")
+    assert "model graph" in row["reason"]
+
+
+def test_the_second_of_two_editors_overwrites_nothing(results):
+    first, second = raise_ilm(results / "macula", 5), raise_ilm(results / "macula", 9)
+    first.save()
+    for save in (second.save, lambda: second.result.save(results / "macula")):
+        with pytest.raises(ConflictError):
+            save()
+    np.testing.assert_array_equal(ilm_of(results / "macula"), first.result.surfaces["ilm"])
+
+
+def test_a_moved_margin_changes_the_disc_and_keeps_the_vessels(results):
+    folder = results / "disc"
+    files, fix = {path.name for path in folder.iterdir()}, Corrections.open(folder)
+    area, mask = fix.result.measurements["disc_area_mm2"], fix.result.disc.disc.numpy()
+    y = round(np.argwhere(mask)[:, 0].mean())
+    x = np.flatnonzero(mask[y])[-1] + 6
+    fix.move_disc_margin(y=y, x=x)
+    fix.save()
+    saved = octgraph.read_result(folder)
+    assert abs(np.flatnonzero(saved.disc.disc[y])[-1] - x) <= 1
+    assert float(row_of(results, "disc")["disc_area_mm2"]) > area + 0.05
+    assert math.isnan(saved.surfaces["bm"][y, x - 3])
+    assert "vessels.ply" in files
+    assert files < {path.name for path in folder.iterdir()}
+
+
+def test_the_export_is_a_data_set_with_the_corrected_surfaces(results, tmp_path):
+    with pytest.raises(InputError, match="no saved correction"):
+        export_corrected(results)
+    raise_ilm(results / "macula").save()
+    with pytest.raises(InputError, match="holds other files"):
+        export_corrected(results, results)
+    assert main(["view", str(results), f"export={tmp_path / 'set'}"]) == 0
+    manifest = tmp_path / "set" / "manifest.csv"
+    (entry,) = read_manifest(manifest)
+    assert entry.subject == "s_macula"
+    traced = np.load(entry.labels["surfaces"]["corrected"])["ilm"]
+    np.testing.assert_array_equal(traced, ilm_of(results / "macula"))
+    assert main(["evaluate", str(manifest), "model=graph", f"output={tmp_path / 'run'}"]) == 0
+    errors = {
+        row["surface"]: float(row["unsigned_um"])
+        for row in read_table(tmp_path / "run" / "errors.csv")
+    }
+    assert errors["ilm"] > 0 == errors["bm"]
+
+
+def test_a_scan_in_memory_can_be_corrected_saved_and_opened(tmp_path):
+    scan, _ = simulate_eye(3, scanner="small")
+    fix = Corrections(octgraph.analyse(scan, model="graph"))
+    fix.move_surface("bm", **PLACE, z=200.25)
+    saved = octgraph.read_result(fix.result.save(tmp_path / "eye"))
+    assert saved.scan.volume.equal(scan.volume)
+    assert saved.surfaces["bm"][12, 64] == 200.25 != saved.automatic.surfaces["bm"][12, 64]
+
+
+def test_a_scan_that_moved_is_found_and_one_that_changed_is_refused(study, results, tmp_path):
+    path = results / "macula" / "result.json"
+    record = json.loads(path.read_text(encoding="utf-8"))
+    record["scan"]["path"] = str(tmp_path / "gone" / "macula.npy")
+    path.write_text(json.dumps(record))
+    with pytest.raises(InputError, match="scans="):
+        Corrections.open(path.parent)
+    fix = Corrections.open(path.parent, scans=study)
+    fix.move_fovea(**PLACE)
+    fix.save()
+    assert row_of(results, "macula")["corrections"] == "1"
+    np.save(tmp_path / "macula.npy", np.load(study / "macula.npy")[::-1])
+    with pytest.raises(InputError, match="has changed"):
+        Corrections.open(path.parent, scans=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "click", [{"surface": "ILM?"}, {"y": 25}, {"x": -1}, {"z": math.nan}, {"radius_um": 1e9}]
+)
+def test_a_click_that_cannot_be_meant_changes_nothing(study, click):
+    fix = Corrections.open(study / "results" / "macula")
+    with pytest.raises(InputError):
+        fix.move_surface(**{"surface": "ilm", **PLACE, "z": 50, **click})
+    assert fix.is_saved
+
+
+def test_a_figure_shows_the_surfaces_and_the_disc_where_they_are(study):
+    result = octgraph.read_result(study / "results" / "disc")
+    section, front, *_ = result.plot(bscan=7).axes
+    geometry = result.scan.geometry
+    depths_mm = result.surfaces["ilm"][7] * geometry.spacing_z_um / 1000
+    np.testing.assert_allclose(section.lines[0].get_ydata(), depths_mm, rtol=1e-5)
+    outline = front.collections[-2].get_paths()[0].get_extents()
+    rows_mm = np.argwhere(result.disc.disc.numpy())[:, 0] * geometry.spacing_y_um / 1000
+    assert (outline.y0, outline.y1) == pytest.approx((rows_mm.min(), rows_mm.max()), abs=0.03)
+    assert "Disc area" in result._repr_html_()
+    assert "<img" in result.scan._repr_html_()

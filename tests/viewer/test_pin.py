@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from octgraph.disc.pin import pin_margin
+from octgraph.layers.pin import Pin, pin_surface
+from octgraph.scan import Geometry, Scan
+from octgraph.simulate import simulate_eye
+
+
+@pytest.fixture(scope="module")
+def eye():
+    scan, truth = simulate_eye(3, scanner="small")
+    return scan, truth.heights.numpy()
+
+
+def distances_um(scan, y, x):
+    rows, columns = np.indices(scan.volume.shape[::2])
+    geometry = scan.geometry
+    return np.hypot((rows - y) * geometry.spacing_y_um, (columns - x) * geometry.spacing_x_um)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_click_is_met_exactly_keeps_order_and_stays_within_its_radius(eye, seed):
+    (scan, heights), rng, held = eye, np.random.default_rng(seed), []
+    count, depth, width = scan.volume.shape
+    heights = heights.copy()
+    heights[rng.integers(11) :, 10:14, 50:70] = np.nan
+    for _ in range(15):
+        is_near = seed % 2
+        y, x = (
+            (rng.integers(10, 15), rng.integers(48, 56))
+            if is_near
+            else rng.integers((count, width))
+        )
+        pin, z = Pin(rng.integers(11), y, x), rng.uniform(0, depth - 1)
+        radius_um = rng.uniform(50, 2000)
+        new = pin_surface(scan, heights, pin, z, radius_um=radius_um, held=held)
+        assert new[pin] == np.float32(z)
+        assert not (new < np.fmax.accumulate(new)).any()
+        assert np.nanmin(new) >= -0.5
+        assert np.nanmax(new) <= depth - 0.5
+        far = distances_um(scan, y, x) >= radius_um
+        np.testing.assert_array_equal(new[:, far], heights[:, far])
+        elsewhere = [other for other in held if distances_um(scan, y, x)[other[1:]] > 40]
+        assert all(new[other] == heights[other] for other in elsewhere)
+        heights, held = new, [*held, pin]
+
+
+def test_one_click_mends_a_patch_in_the_neighbouring_bscans_too(eye):
+    scan, truth = eye
+    patch, wrong = distances_um(scan, 6, 40) < 450, truth.copy()
+    wrong[0, patch] -= 12
+    new = pin_surface(scan, wrong, Pin(0, 6, 40), truth[0, 6, 40], radius_um=800)
+    for y in (5, 6, 7):
+        assert abs(new - truth)[0, y, patch[y]].mean() < 2
+    assert abs(new - truth)[0, ~patch].max() < 3
+    np.testing.assert_array_equal(new[1:], truth[1:])
+
+
+def test_a_nudge_stays_a_nudge(eye):
+    scan, truth = eye
+    new = pin_surface(scan, truth, Pin(3, 6, 40), truth[3, 6, 40] + 0.5, radius_um=800)
+    assert abs(new - truth).max() < 1
+
+
+def test_bscans_that_are_not_neighbours_stay(eye):
+    scan, truth = eye
+    lines = Scan(scan.volume, Geometry(spacing_x_um=47, spacing_z_um=4, pattern="lines"))
+    new = pin_surface(lines, truth, Pin(0, 6, 40), truth[0, 6, 40] - 9, radius_um=2000)
+    assert np.flatnonzero((new != truth).any(axis=(0, 2))).tolist() == [6]
+
+
+@pytest.mark.parametrize("point", [(50, 82), (50, 62), (22, 50), (33, 28)])
+def test_the_margin_meets_the_point_and_its_far_side_stays(point):
+    offsets = np.indices((100, 100)) - 50
+    mask = np.hypot(*offsets) < 20
+    new = pin_margin(mask, point, (30, 30))
+    edge = np.argwhere(new & ~ndimage.binary_erosion(new))
+    assert np.hypot(*(edge - point).T).min() <= 1.5
+    behind = np.tensordot(np.subtract(point, 50), offsets, 1) < 0
+    np.testing.assert_array_equal(new[behind], mask[behind])
