@@ -12,6 +12,7 @@ from octgraph.ops.meshes import Floats, Mesh
 from octgraph.vessels.centrelines import Centrelines
 from octgraph.vessels.slab import Slab
 
+_TALLEST_UM = 130  # What is wider than this is two vessels side by side.
 _SHADOW_UM = 45  # how much of the shadow under a vessel tells its depth
 _PULL_UM = 70  # This far from the fibre layer's floor, a vessel must stand out by one more sigma.
 _STEEPEST_UM = 5  # from one point to the next
@@ -36,7 +37,7 @@ def sink(
         top, bottom = (np.take_along_axis(sums, index, 1) for index in at)
         return np.asarray((bottom - top) / (lower - upper))
 
-    radius = np.maximum(lines.diameters_um[:, None] / 2, 10)
+    radius = np.clip(lines.diameters_um[:, None] / 2, 10, _TALLEST_UM / 2)
     body = mean(rows - radius, rows + radius)
     shadow = mean(rows + radius, rows + radius + _SHADOW_UM)
     usual, deepest = (contrast.under(m, lines.points_um)[:, None] for m in (usual_um, deepest_um))
@@ -69,7 +70,9 @@ def tubes(lines: Centrelines, slab: Slab, voxel_um: float) -> Mesh:
     point = point[near]
     aside = np.linalg.norm(places[near][:, ::2] - lines.points_um[point, ::2], axis=1)
     field = np.full((*near.shape, len(rows)), -voxel_um, np.float32)
-    field[near] = radii[point, None] - np.hypot(aside[:, None], rows - lines.points_um[point, 1:2])
+    squash = np.maximum(2 * radii[point, None] / _TALLEST_UM, 1)
+    above = (rows - lines.points_um[point, 1:2]) * squash
+    field[near] = radii[point, None] - np.hypot(aside[:, None], above)
     return _surface(field, rows, voxel_um)
 
 
