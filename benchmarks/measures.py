@@ -11,7 +11,7 @@ from inputs import DATA
 
 from octgraph import Analyser
 from octgraph.config import compose
-from octgraph.io import read_entry
+from octgraph.io import read, read_entry
 from octgraph.io.manifest import read_manifest
 from octgraph.io.tables import read_table
 from octgraph.simulate import DISEASES, Scanner, simulate_eye, true_fovea
@@ -39,6 +39,19 @@ def sectors(overrides: list[str]) -> None:
         )
 
 
+def contours(overrides: list[str]) -> None:
+    """Where the difference comes from: both surfaces against the scanner's, in files with them."""
+    analyser = Analyser(compose("infer", overrides))
+    for path in sorted(DATA.glob("vendor_files/*.vol")):
+        scan = read(path)
+        found = analyser(scan).surfaces
+        ilm, bm = (
+            np.nanmean(found[name] - scan.contours[name]) * scan.geometry.spacing_z_um
+            for name in ("ilm", "bm")
+        )
+        print(f"{path.name:24} deeper than the scanner's: ilm {ilm:+.1f} µm, bm {bm:+.1f}")
+
+
 def foveas(overrides: list[str]) -> None:
     """How far the grid lies from the true fovea, by the status that the scan was given."""
     analyser = Analyser(compose("infer", overrides))
@@ -59,5 +72,6 @@ def foveas(overrides: list[str]) -> None:
 if __name__ == "__main__":
     settings = [word for word in sys.argv[1:] if word != "--sectors"]
     sectors(settings)
+    contours(settings)
     if "--sectors" not in sys.argv:
         foveas(settings)

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from octgraph.cohort.rows import GENERAL, LEADING, MACULAR, TRAILING, Row
+from octgraph.cohort.rows import GENERAL, LEADING, TRAILING, Row
 from octgraph.io.atomic import write_atomically
+from octgraph.measure.macula import COLUMNS as MACULAR
 
 _FORMAT_VERSION = 1
 _FIXED = frozenset((*LEADING, *GENERAL, *MACULAR, *TRAILING))

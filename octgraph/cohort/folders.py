@@ -10,10 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from filelock import FileLock
+
 from octgraph.cohort.fingerprints import digest
 from octgraph.io.atomic import write_atomically
 from octgraph.io.manifest import Entry
 from octgraph.io.results import FILES, FORMAT, FORMAT_VERSION, RECORD
+from octgraph.io.saved_result import AUTOMATIC
 
 Record: TypeAlias = dict[str, Any]
 
@@ -80,14 +83,20 @@ def set_aside(folder: Path, successor: Record) -> None:
 
     The mark makes a rerun finish a replacement that was cut short, whatever its settings.
     """
-    if not (record := read_record(folder)):
-        return
+    if read_record(folder):
+        with FileLock(folder / ".lock"):  # A correction may be saved at any moment.
+            _set_aside(folder, read_record(folder) or successor, successor)
+
+
+def _set_aside(folder: Path, record: Record, successor: Record) -> None:
     copy = folder / EARLIER / _version(record)
     if _version(record) != _version(successor) and not copy.exists():
         partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
         partial.mkdir()
         for name in {*FILES, *record.get("exports", ())} & {path.name for path in folder.iterdir()}:
             shutil.copyfile(folder / name, partial / name)
+        if (folder / AUTOMATIC).is_dir():
+            shutil.copytree(folder / AUTOMATIC, partial / AUTOMATIC)
         copy.parent.mkdir(exist_ok=True)
         partial.rename(copy)
     record["config"]["fingerprints"] = {**fingerprints_in(record), "input": None}

@@ -1,6 +1,7 @@
 """The table and the index of a results folder. Rows are streamed, never all held in memory."""
 
 import csv
+import os
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -12,10 +13,12 @@ from filelock import FileLock, Timeout
 
 from octgraph.cohort.columns import Columns
 from octgraph.cohort.folders import EARLIER, read_record
-from octgraph.cohort.rows import LEADING, MACULAR, Row, findings
+from octgraph.cohort.rows import LEADING, Row, findings
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
+from octgraph.io.manifest import split_series
 from octgraph.io.tables import stream_table, write_table
+from octgraph.measure.macula import COLUMNS as MACULAR
 from octgraph.report.pages import index_page, is_our_page
 
 TABLE, INDEX, STATE = "measurements.csv", "index.html", ".octgraph"
@@ -85,7 +88,10 @@ class Output:
         """
 
         def is_other(row: Row) -> bool:
-            return bool(row["path"]) and row["path"] not in paths and row["settings"] == settings
+            if not row["path"] or row["path"] in paths or row["settings"] != settings:
+                return False
+            # The failure of a mistyped name, or of a file that was removed, is no longer news.
+            return bool(row["folder"]) or os.path.lexists(split_series(Path(str(row["path"])))[0])
 
         with self._locked():
             state, used, at_risk = Columns.read(self._state), dict[str, None](), set[int]()
@@ -96,10 +102,10 @@ class Output:
                 elif row["status"] != "failed":
                     at_risk.add(_digest(row))
             state.carried |= dict.fromkeys(carried)
-            for row in rows():
-                state.note_found(row)
-                used |= dict.fromkeys(row)
-                at_risk.discard(_digest(state.with_typed(row)))
+            for new in rows():
+                state.note_found(new)
+                used |= dict.fromkeys(new)
+                at_risk.discard(_digest(state.with_typed(new)))
             if at_risk:
                 self._keep_a_copy()
             state.write(self._state)

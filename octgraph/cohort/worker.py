@@ -42,14 +42,7 @@ class Worker(Generic[Task, Answer]):
     def __call__(self, task: Task, *, timeout_s: float) -> Answer:
         """The answer. Raises what the function raised, `CrashError` or `TimeoutError`."""
         if self._child is None or self._child.poll() is not None:
-            self._child = self._spawn()
-            try:
-                _ask(self._child, self._start)
-            except CrashError as crash:
-                raise OctgraphError(f"A worker {crash} while it started.") from None
-            except OctgraphError:
-                _end(self._child)
-                raise
+            self._child = self._ready_child()
         timer = threading.Timer(timeout_s, self._child.kill)
         timer.daemon = True
         timer.start()
@@ -68,6 +61,19 @@ class Worker(Generic[Task, Answer]):
         self._is_closed = True
         if self._child:
             _end(self._child)
+
+    def _ready_child(self) -> "subprocess.Popen[bytes]":
+        for _ in range(2):
+            self._child = child = self._spawn()
+            try:
+                _ask(child, self._start)
+                return child
+            except CrashError as crash:
+                how = str(crash)
+            except OctgraphError:
+                _end(child)
+                raise
+        raise OctgraphError(f"A worker {how} while it started, twice.")
 
     def _spawn(self) -> "subprocess.Popen[bytes]":
         if self._is_closed:

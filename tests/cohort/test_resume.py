@@ -12,11 +12,11 @@ import torch
 from octgraph import Analyser
 from octgraph.cohort import fingerprints, one_scan
 from octgraph.cohort.output import Output, refresh
-from octgraph.cohort.rows import MACULAR
 from octgraph.config import compose
 from octgraph.experiment.predictions import _current
 from octgraph.io import results
 from octgraph.io.tables import read_table, write_table
+from octgraph.measure.macula import COLUMNS as MACULAR
 
 TABLE = Path("results/measurements.csv")
 
@@ -119,6 +119,16 @@ def test_a_scan_that_now_fails_has_one_row_and_keeps_its_result(study):
         ("failed", "")
     ]
     assert Path("results/a/surfaces.npz").exists()
+
+
+def test_a_failure_leaves_the_table_with_its_file(study):
+    Path(broken := study.scan("a")).write_bytes(b"")
+    study.infer(broken, "mistyped.npy")
+    study.infer(study.scan("b"))
+    assert means(study.table()) == [("a", ""), ("b", "250.0")]
+    Path(broken).unlink()
+    study.infer("scans")
+    assert means(study.table()) == [("b", "250.0")]
 
 
 def test_names_never_collide(study):

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import signal
 import socket
 import threading
 from pathlib import Path
@@ -65,6 +66,23 @@ def test_a_file_that_kills_its_worker_costs_only_its_row(study):
     assert [row["retina_scan_mean_um"] for row in rows] == ["250.0", "", "250.0"]
     assert "Killed" in rows[1]["reason"]
     assert all(is_gone(call[1]) for call in study.calls())
+
+
+def test_ctrl_c_ends_the_workers_and_keeps_the_finished_rows(study, capfd):
+    def interrupt():
+        pid = study.wait_for(lambda: study.calls()[1:])[0][1]
+        study.wait_for(lambda: "ok" in capfd.readouterr().out)
+        for each in (pid, os.getpid()):
+            os.kill(each, signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt).start()
+    try:
+        assert study.infer(study.scan("a"), study.scan("hanger"), workers=1) == 130
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert [row["folder"] for row in study.table()] == ["a"]
+    assert is_gone(study.calls()[1][1])
 
 
 def test_a_file_that_hangs_is_stopped(study):
