@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
 
 from octgraph.measure import annulus
-from octgraph.measure.etdrs import LEAST_COVERAGE, SECTORS, Grid, name_sectors, volume_mm3
+from octgraph.measure.etdrs import LEAST_COVERAGE, RADII_UM, SECTORS, Grid, name_sectors, volume_mm3
 from octgraph.measure.fovea import find_fovea
 from octgraph.measure.thickness import Map
 from octgraph.result import Point
@@ -16,6 +18,7 @@ from octgraph.surfaces import LAYERS
 
 WIDEST_BSCAN_STEP_UM = 500
 _MOST_OFFSET_UM = 1000
+_MOST_SHAKE_UM = 7
 
 LAYER_ORDER = ("retina", *(layer for layer in LAYERS if layer != "retina"))
 COLUMNS = (
@@ -98,10 +101,16 @@ def measure_macula(
     if fovea and (offset_um := math.dist(fovea.place, middle)) > _MOST_OFFSET_UM:
         macula.reasons.append(f"The fovea lies {offset_um / 1000:.1f} mm off the scan's centre.")
     if macula.grid_centre:
-        _measure_sectors(macula, Grid(macula.grid_centre, shape, spacing_um), thickness, geometry)
-        macula.measurements |= annulus.measure_annulus(
-            thickness["gcipl"], macula.grid_centre, spacing_um, geometry.eye
-        )
+        shaky = np.zeros(len(SECTORS), bool)
+        if not placed and centre != "scan":
+            near_um = RADII_UM[0] if fovea else _MOST_OFFSET_UM
+            shaky = _shaky(thickness["retina"], macula.grid_centre, near_um, spacing_um)
+        grid = Grid(macula.grid_centre, shape, spacing_um)
+        _measure_sectors(macula, grid, thickness, geometry, shaky)
+        if not shaky.any():
+            macula.measurements |= annulus.measure_annulus(
+                thickness["gcipl"], macula.grid_centre, spacing_um, geometry.eye
+            )
     return macula
 
 
@@ -111,16 +120,42 @@ def _may_be_hidden(
     """Whether the true fovea is more likely in a gap at the scan's centre than where `found`."""
     if math.dist(found, middle) <= _MOST_OFFSET_UM:
         return False
-    y, x = np.indices(retina_um.shape) * np.reshape(spacing_um, (2, 1, 1))
-    central = retina_um[np.hypot(y - middle.y_um, x - middle.x_um) < _MOST_OFFSET_UM]
+    central = retina_um[_distance_um(retina_um, middle, spacing_um) < _MOST_OFFSET_UM]
     return bool(np.isfinite(central).mean() < LEAST_COVERAGE)
 
 
+def _shaky(
+    retina_um: Map, centre: Point, near_um: float, spacing_um: tuple[float, float]
+) -> NDArray[np.bool_]:
+    """The sectors that depend on where, in a gap `near_um` from `centre`, the fovea really lies."""
+    is_near = _distance_um(retina_um, centre, spacing_um) < near_um
+    shaky = np.zeros(len(SECTORS), bool)
+    if np.isnan(retina_um[is_near]).any():
+        doubt_um = ndimage.distance_transform_edt(np.isnan(retina_um), spacing_um)[is_near].max()
+        # Filled, so that a sector that slides into the gap can still be compared.
+        nearest = ndimage.distance_transform_edt(np.isnan(retina_um), spacing_um, False, True)
+        filled = retina_um[tuple(nearest)]
+        means = Grid(centre, filled.shape, spacing_um).means(filled)
+        for step in min(doubt_um, near_um) * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
+            moved = Grid(Point(*(centre + step)), filled.shape, spacing_um).means(filled)
+            shaky |= abs(moved - means) > _MOST_SHAKE_UM
+    return shaky
+
+
+def _distance_um(like: Map, place: Point, spacing_um: tuple[float, float]) -> Map:
+    y, x = np.indices(like.shape) * np.reshape(spacing_um, (2, 1, 1))
+    return np.asarray(np.hypot(y - place.y_um, x - place.x_um))
+
+
 def _measure_sectors(
-    macula: Macula, grid: Grid, thickness: Mapping[str, Map], geometry: Geometry
+    macula: Macula,
+    grid: Grid,
+    thickness: Mapping[str, Map],
+    geometry: Geometry,
+    shaky: NDArray[np.bool_],
 ) -> None:
     for layer, values in thickness.items():
-        means = grid.means(values)
+        means = np.where(shaky, np.nan, grid.means(values))
         for sector, mean in name_sectors(means, geometry.eye).items():
             macula.measurements[f"{layer}_{sector}_um"] = mean
         macula.measurements[f"{layer}_volume_mm3"] = volume_mm3(means)
@@ -131,6 +166,8 @@ def _measure_sectors(
         macula.notes.append(f"The scan covers less than 90 % of {_count(is_outside.sum())}.")
     if is_unseen.any():
         macula.reasons.append(f"Too little retina can be seen in {_count(is_unseen.sum())}.")
+    if unplaced := (shaky & ~is_unseen & ~is_outside).sum():
+        macula.reasons.append(f"The fovea may lie in a gap, which unsettles {_count(unplaced)}.")
     if geometry.eye is None:
         macula.notes.append("Nasal and temporal sectors need the eye: give scan.eye=OD or OS.")
 

@@ -76,6 +76,16 @@ def test_a_blink_empties_its_sectors_and_the_volume():
     assert "one sector" in found.reasons[0]
 
 
+def test_a_hidden_fovea_empties_the_sectors_that_depend_on_it():
+    retina = np.where(np.hypot(X, Y) < 450, np.nan, 300 + 0.04 * Y.clip(0))
+    found = measure_macula(maps(retina), geometry())
+    assert math.isnan(found.measurements["retina_inner_inferior_um"])
+    assert found.measurements["retina_inner_superior_um"] == pytest.approx(300)
+    assert "gap" in found.reasons[-1]
+    placed = measure_macula(maps(retina), geometry(), placed=CENTRE)
+    assert placed.measurements["retina_inner_inferior_um"] > 330
+
+
 def test_an_unknown_eye_leaves_nasal_and_temporal_empty():
     for name, value in measure_macula(maps(), geometry(eye=None)).measurements.items():
         assert math.isnan(value) == ("nasal" in name or "temporal" in name)
