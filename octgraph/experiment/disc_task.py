@@ -80,11 +80,11 @@ class DiscTask(_Outlining):
     column = "disc"
     items = ("cup", "rim", "disc")
     metrics = (
-        Metric("unsigned_um", "Unsigned border error (µm)", "region", decimals=1),
-        Metric("signed_um", "Signed border error (µm)", "region", decimals=1),
-        Metric("dice", "Dice", "region", decimals=3),
-        Metric("accuracy", "Share of the reference that is found", "region", decimals=3),
-        Metric("cdr_error", "Absolute error of the cup-to-disc ratio", "region", decimals=3),
+        Metric("unsigned_um", "Unsigned border error (µm)", "part", decimals=1),
+        Metric("signed_um", "Signed border error (µm)", "part", decimals=1),
+        Metric("dice", "Dice", "part", decimals=3),
+        Metric("accuracy", "Share of the reference that is found", "part", decimals=3),
+        Metric("cdr_error", "Absolute error of the cup-to-disc ratio", "part", decimals=3),
     )
 
     def for_scan(self, entry: Entry, geometry: Geometry) -> Self:
@@ -133,8 +133,8 @@ class MarginTask(_Outlining):
     teaches = False
     items = ("disc",)
     metrics = (
-        Metric("unsigned_um", "Distance from a mark to the outline (µm)", "region", decimals=1),
-        Metric("signed_um", "The same, + where the outline is wider (µm)", "region", decimals=1),
+        Metric("unsigned_um", "Distance from a mark to the outline (µm)", "part", decimals=1),
+        Metric("signed_um", "The same, + where the outline is wider (µm)", "part", decimals=1),
     )
 
     def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:

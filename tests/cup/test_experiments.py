@@ -55,7 +55,7 @@ def test_a_classifier_is_trained_saved_scored_and_compared(run, tmp_path):
     assert "works as disc=" in printed
     assert "scans of one eye: 1 pair" in printed
     errors = pd.read_csv("knn/errors.csv")
-    assert errors.query("region == 'disc'")["dice"].mean() > 0.7
+    assert errors.query("part == 'disc'")["dice"].mean() > 0.7
     chosen = pd.read_csv("knn/selection.csv").query("setting == 'k' and variant == '9-k-NN'")
     for _, fit in chosen.groupby("fit"):
         assert fit[fit["chosen"]]["score"].item() == fit["score"].max()
