@@ -12,4 +12,6 @@ data:
   simulated:
     eyes: 64
 fit: # for vessels=unet
-  steps: 1500
+  steps: 800
+optimizer:
+  lr: 0.01

@@ -16,4 +16,4 @@ network:
   strides: [1, 2, 2]
   num_res_units: 1
   norm: batch
-  act: relu
+  act: prelu # MONAI passes the scores through it, and relu would cut half of them off

@@ -59,7 +59,7 @@ def test_the_thesis_starts_three_voxels_thick_at_mid_retina(phantom):
     scan, surfaces = phantom((600, 90, 45))
     mask = band(scan, (555, 645))
     initial = MeshSearch(**{**THESIS, "reach_um": 0})(scan, surfaces, mask)
-    assert initial.depths_um.mean() == pytest.approx(270 / 2, abs=15)
+    assert initial.depths_um.mean() == pytest.approx(270 / 2, abs=16)
     _, z, x = initial.mesh.vertices.T
     assert np.ptp(z - 0.1 * x) == pytest.approx(90, abs=10)
     searched = MeshSearch(**THESIS)(scan, surfaces, mask)

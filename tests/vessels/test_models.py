@@ -1,0 +1,160 @@
+"""The shipped models on a simulated eye and a real one, alone and within an analysis."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import trimesh
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+import octgraph
+from octgraph.config import build, compose
+from octgraph.errors import SettingError
+from octgraph.io.results import VESSEL_FILES
+from octgraph.measure.vessel_errors import marker_errors
+from octgraph.simulate import simulate_eye
+from octgraph.surfaces import Surfaces
+from octgraph.vessels.measures import COLUMNS
+from octgraph.vessels.stored import from_arrays, to_arrays
+
+
+def model(name="classifier", *overrides):
+    return build(compose("infer", [f"vessels={name}", *overrides]).vessels).eval()
+
+
+def dice(one, other):
+    return 2 * (one & other).sum() / (one.sum() + other.sum())
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return model()
+
+
+@pytest.fixture(scope="module")
+def result(eye):
+    return octgraph.analyse(eye.scan, model="graph")
+
+
+def test_the_simulated_truth_agrees_with_its_scan(eye):
+    scan, surfaces, truth = eye
+    y, z, x = np.rint(truth.points_um / (30, 3.125, 30)).astype(int).T
+    assert truth.mask[y, x].mean() > 0.97
+    assert (surfaces["ilm"][y, x] < z).all()
+    assert (z < surfaces["opl_onl"][y, x]).all()
+    volume, rpe = scan.volume.numpy(), np.rint(surfaces["iz_rpe"]).astype(int)
+    under = np.take_along_axis(volume, rpe[:, None], 1)[:, 0]
+    assert under[y, x][truth.diameters_um > 60].mean() < under[~truth.mask].mean() - 15
+
+
+@pytest.mark.parametrize(("name", "least"), [("classifier", 0.8), ("lee2009", 0.7), ("unet", 0.75)])
+def test_each_model_maps_a_simulated_eye(eye, name, least):
+    found = model(name).find(eye.scan, eye.surfaces)
+    assert dice(found.mask.numpy(), eye.vessels.mask) > least
+    marks = eye.vessels.points_um[eye.vessels.diameters_um > 40]
+    en_face, in_3d = marker_errors(marks, found.centrelines.points_um)
+    assert en_face.mean() < 20
+    assert in_3d.mean() < (100 if name == "lee2009" else 35)
+
+
+def test_the_map_does_not_depend_on_brightness_or_side(eye, classifier):
+    expected = classifier.probability(eye.scan, eye.surfaces)
+    scan = replace(eye.scan, volume=eye.scan.volume.flip(2) / 255 + 3)
+    found = classifier.probability(scan, Surfaces(eye.surfaces.heights.flip(2)))
+    assert (found.flip(1) - expected).abs().mean() < 0.01
+
+
+def test_a_shadow_is_bridged_and_a_disc_is_left_out(eye, classifier):
+    heights = eye.surfaces.heights.clone()
+    heights[1:, 60:100, 20:60] = heights[1:, :, 70:74] = torch.nan
+    found = classifier.find(eye.scan, Surfaces(heights))
+    assert not found.searched[61:99, 21:59].any()
+    assert found.searched[:, 70:74].all()
+    assert not found.probability[~found.searched].any()
+
+
+@pytest.mark.parametrize("fault", ["even", "unseen"])
+def test_a_scan_without_vessels_has_none(eye, classifier, fault):
+    scan, surfaces = eye.scan, eye.surfaces
+    if fault == "even":
+        scan = replace(scan, volume=torch.full_like(scan.volume, 77))
+    else:
+        surfaces = Surfaces(surfaces.heights * torch.nan)
+    found = classifier.find(scan, surfaces)
+    assert found.probability.isfinite().all()
+    assert (found.mask.sum(), len(found.mesh.faces), len(found.depths_um)) == (0, 0, 0)
+
+
+def test_a_result_saves_its_vessels(result, tmp_path):
+    folder, vessels = result.save(tmp_path / "eye"), result.vessels
+    with np.load(folder / "vessels.npz") as stored:
+        assert stored["probability"].shape == stored["mask"].shape == (170, 80)
+        for name, array in to_arrays(from_arrays(stored)).items():
+            np.testing.assert_array_equal(array, to_arrays(vessels)[name])
+
+    mesh = trimesh.load(folder / "vessels.ply", process=False)
+    assert mesh.is_watertight
+    assert mesh.volume > 0
+    x, y, z = np.rint(mesh.vertices * 1000 / (30, 30, 3.125)).astype(int).T
+    at = y.clip(0, 169), x.clip(0, 79)
+    assert (
+        (z > result.surfaces["ilm"][at] - 5) & (z < result.surfaces["opl_onl"][at])
+    ).mean() > 0.99
+
+    table, measured = pd.read_csv(folder / "vessel_segments.csv"), result.measurements
+    assert table.length_um.sum() == pytest.approx(1000 * measured["vessel_length_mm"], rel=1e-3)
+    assert len(pd.read_csv(folder / "vessel_branchings.csv")) == measured["vessel_branchings"] > 5
+    assert "Median branching angle" in (folder / "report.html").read_text()
+
+    replace(result, vessels=None).save(folder)
+    assert not any((folder / name).exists() for name in VESSEL_FILES)
+
+
+def test_a_sparse_raster_is_told_so_and_keeps_its_layers():
+    scan = simulate_eye(0, scanner="small")[0]
+    result = octgraph.analyse(scan, model="graph")
+    assert result.vessels is None
+    assert "vessels" not in result.seconds
+    assert "its B-scans are 240 µm apart" in " ".join(result.notes)
+    assert np.isnan([result.measurements[name] for name in COLUMNS]).all()
+    assert result.measurements["retina_centre_um"] > 100
+    assert "vessels" not in " ".join(octgraph.analyse(scan, model="graph", vessels="none").notes)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("vessels.threshold=50", "between 0 and 1"),
+        ("vessels.projections=[inner]", "shadow, body, outer"),
+        ("vessels.weights=null", "not fitted"),
+    ],
+)
+def test_a_bad_setting_is_named(eye, override, message):
+    with pytest.raises(SettingError, match=message):
+        model("classifier", override).find(eye.scan, eye.surfaces)
+
+
+def test_the_classifier_runs_without_the_frameworks(eye, tmp_path):
+    torch.save(eye[:2], tmp_path / "eye.pt")
+    script = (
+        "import sys, torch; from octgraph.config import build, compose\n"
+        "build(compose('infer').vessels).find(*torch.load(sys.argv[1], weights_only=False))\n"
+        "assert not {'sklearn', 'monai', 'lightning'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "eye.pt"], check=True)
+
+
+def test_the_real_cube(real_data):
+    """Its last four B-scans are corrupt."""
+    spacings = {"spacing_y_um": 30, "spacing_z_um": 3.125, "spacing_x_um": 30}
+    vessels = octgraph.analyse(
+        octgraph.read(real_data / "optovue_cube/cube.tif", **spacings)
+    ).vessels
+    true = np.array(Image.open(real_data / "optovue_cube/cube_vessels.png"))[:-4] > 0
+    assert roc_auc_score(true.ravel(), vessels.probability[:-4].ravel()) > 0.97
+    assert dice(vessels.mask[:-4].numpy(), true) > 0.78
