@@ -2,7 +2,8 @@
 
     python benchmarks/clicks.py [MODEL ...]
 
-Each click is grader 1's height at the point where the surfaces then lie farthest from it.
+Each click is grader 1's height at the point where the surfaces then lie farthest from it:
+either anywhere, or in a B-scan that has had no click yet.
 """
 
 import sys
@@ -18,45 +19,44 @@ from octgraph.io.tracings import read_tracing
 from octgraph.measure.agreement import border_errors
 from octgraph.surfaces import SURFACES
 
+Heights = NDArray[np.float32]
+
+
+def _clicked(result: octgraph.Result, tracing: Heights, *, spread: bool) -> octgraph.Result:
+    fix, tracing = octgraph.Corrections(result), tracing.copy()
+    for _ in range(10):
+        errors = abs(fix.found.surfaces.heights.numpy() - tracing)
+        surface, y, x = np.unravel_index(np.nanargmax(errors), tracing.shape)
+        fix.move_surface(SURFACES[surface], y=y, x=x, z=tracing[surface, y, x])
+        if spread:
+            tracing[:, y] = np.nan
+    return fix.found
+
 
 def main() -> None:
     (entry,) = read_manifest(DATA / "duke_dme_volume" / "manifest.csv")
     scan = read_entry(entry)
-    first, second = (
-        read_tracing(path, scan.volume.shape) for path in entry.labels["surfaces"].values()
-    )
+    tracings = [read_tracing(path, scan.volume.shape) for path in entry.labels["surfaces"].values()]
+    row_um = scan.geometry.spacing_z_um
 
-    def error_um(heights: NDArray[np.float32], where: NDArray[np.bool]) -> float:
-        tallies = border_errors(
-            heights, np.where(where, second, np.nan), scan.geometry.spacing_z_um
+    def errors_um(heights: Heights) -> str:
+        tallies = (border_errors(heights, tracing, row_um) for tracing in tracings)
+        means = (
+            [t.total / t.weight for t in each if t.metric == "unsigned_um"] for each in tallies
         )
-        return float(
-            np.mean([t.total / t.weight for t in tallies if t.metric == "unsigned_um" and t.weight])
-        )
+        return "".join(f"{np.mean(each):10.2f}" for each in means)
 
-    everywhere = np.isfinite(second)
-    print(f"grader 1 against grader 2: {error_um(first, everywhere):.2f} µm")
-    for model in sys.argv[1:] or ["hybrid", "graph"]:
-        fix = octgraph.Corrections(octgraph.analyse(scan, model=model))
-        steps = [fix.found.surfaces.heights.numpy()]
-        for _ in range(10):
-            surface, y, x = np.unravel_index(np.nanargmax(abs(steps[-1] - first)), first.shape)
-            fix.move_surface(SURFACES[surface], y=y, x=x, z=first[surface, y, x])
-            steps.append(fix.found.surfaces.heights.numpy())
-        moved = everywhere & (abs(steps[-1] - steps[0]) > 1)
-        before, after = (
-            np.abs(h - second)[moved].mean() * scan.geometry.spacing_z_um
-            for h in (steps[0], steps[-1])
-        )
-        print(
-            f"{model}: after 0 to 10 clicks,",
-            *(f"{error_um(h, everywhere):.2f}" for h in steps),
-            "µm",
-        )
-        print(
-            f"  the {moved.sum() / everywhere.sum():.1%} of points that moved: "
-            f"{before:.1f} to {after:.1f} µm"
-        )
+    print(f"{'error in µm against':<32}  grader 1  grader 2")
+    print(f"{'grader 1':<32}{errors_um(tracings[0])}")
+    apart_um = abs(tracings[0] - tracings[1]) * row_um
+    for model in sys.argv[1:] or ["hybrid", "graph", "lee2009"]:
+        result = octgraph.analyse(scan, model=model)
+        print(f"{model:<32}{errors_um(result.surfaces.heights.numpy())}")
+        for name, spread in (("ten clicks anywhere", False), ("ten clicks, one a B-scan", True)):
+            fixed = _clicked(result, tracings[0], spread=spread)
+            apart = np.nanmean([apart_um[SURFACES.index(e.target), e.y, e.x] for e in fixed.edits])
+            errors = errors_um(fixed.surfaces.heights.numpy())
+            print(f"  {name:<30}{errors}   (graders {apart:.0f} µm apart at the clicks)")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from octgraph.surfaces import SURFACES
 
 __all__ = ["RADIUS_LIMITS_UM", "RADIUS_UM", "Corrections", "read_result"]
 
-RADIUS_UM = 800
+RADIUS_UM = 500
 RADIUS_LIMITS_UM = (50, 2000)
 _MOST_UNDOS = 100
 

@@ -29,7 +29,7 @@ def export_corrected(results: str | Path, output: str | Path | None = None) -> P
         raise InputError(f"{output} holds other files. Choose an empty folder.")
     table = read_table(results / TABLE) if (results / TABLE).exists() else []
     subjects = {row.get("folder"): row.get("subject") for row in table}
-    rows, copies = [], {}
+    rows, copies = [], dict[str, Path]()
     for path in sorted((*results.glob(f"[!.]*/{CORRECTIONS}"), *results.glob(CORRECTIONS))):
         folder = path.parent
         record, targets = read_record(folder), {edit.target for edit in read_corrections(folder)[0]}

@@ -6,7 +6,7 @@ the click is a whole number. So the click is met exactly, and what stays put sta
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,20 +17,26 @@ from octgraph.errors import InfeasibleError
 from octgraph.graph import Links, Problem, solve
 from octgraph.layers.pin_costs import image_cost
 from octgraph.scan import Scan
+from octgraph.surfaces import SINGLE_LAYERS
 
 Floats: TypeAlias = NDArray[np.floating]
 Steps: TypeAlias = NDArray[np.int64]
 
 _THINNEST_UM = 8
 """A layer that is pushed keeps this much of its thickness."""
-_THICKEST_UM = np.array([math.inf, 110, 90, math.inf, 60, math.inf, 30, math.inf, 45, math.inf])
-"""A layer that cannot swell pulls its other surface along once it is this thick."""
+_THICKEST_UM = np.array(
+    [{"opl": 60, "ez": 30, "iz": 45}.get(name, math.inf) for name in SINGLE_LAYERS]
+)
+"""A thin band pulls its other surface along once it is this thick, unless that one is pinned."""
 _FINEST_STEP_UM, _MOST_STEPS = 1.0, 20
-_OVERSHOOT = 1.2
 _SLOPE = 0.25
 _SAME_PLACE_UM = 40
+"""A click this near an earlier one on the same surface takes its place."""
 _BLUR_UM = 25
 _TRUST_IN_BUMP = 0.4
+"""Where the image says little, the surface takes the shape of a smooth bump."""
+_TRUST_IN_BRIDGE = 3.0
+"""Between two clicks in a B-scan, only a clear edge draws it off the straight line."""
 _PUSH = 0.1
 
 
@@ -56,7 +62,10 @@ def pin_surface(
     fixed = np.zeros(base.shape, bool)
     for other in filter(window.holds, held):
         fixed[window.local(other)] = True
-    fixed[surface] &= window.distance_um > _SAME_PLACE_UM
+    rise_um = (base[surface] - z) * scan.geometry.spacing_z_um
+    is_repeat = np.hypot(window.distance_um, rise_um) <= _SAME_PLACE_UM
+    fixed[surface] &= ~is_repeat & (window.distance_um > 0)
+    window = window.fenced(fixed[surface])
 
     new = base
     if abs(shift := z - base[centre]) > 1e-3:
@@ -97,10 +106,18 @@ class _Window:
         bump = np.cos(np.pi / 2 * distance_um / radius_um) ** 2 * (distance_um < radius_um)
         return cls(spans[0], spans[1], spacing_um, distance_um, bump)
 
+    def fenced(self, pins: NDArray[np.bool]) -> "_Window":
+        """The window with a bump that ends at each earlier pin, so that clicks can draw a wall."""
+        places_um = np.moveaxis(np.indices(pins.shape), 0, -1) * np.array(self.spacing_um)
+        offsets_um, bump = places_um - places_um[self.distance_um == 0], self.bump
+        for toward in offsets_um[pins]:
+            share = (offsets_um @ toward / (toward @ toward)).clip(0, 1)
+            bump = np.minimum(bump, 1 - share)
+        return replace(self, bump=bump)
+
     def holds(self, pin: Pin) -> bool:
-        return self.rows.start <= pin.y < self.rows.stop and (
-            self.columns.start <= pin.x < self.columns.stop
-        )
+        rows, columns = self.rows, self.columns
+        return bool(rows.start <= pin.y < rows.stop and columns.start <= pin.x < columns.stop)
 
     def local(self, pin: Pin) -> Pin:
         return Pin(pin.surface, pin.y - self.rows.start, pin.x - self.columns.start)
@@ -126,10 +143,10 @@ def _moves(
     row_um = scan.geometry.spacing_z_um
     count = min(math.ceil(abs(shift) * row_um / _FINEST_STEP_UM), _MOST_STEPS)
     step = shift / count
-    room = np.ceil(count * _OVERSHOOT * np.minimum(4 * window.bump, 1)).astype(np.int64)
-    least, most = _gap_limits(np.diff(base, axis=0) * row_um, step * row_um)
+    room = np.ceil(count * np.minimum(4 * window.bump, 1)).astype(np.int64)
+    least, most = _gap_limits(np.diff(base, axis=0) * row_um, step * row_um, fixed, centre.surface)
     highest = _reaches(room, centre.surface, least, most)
-    # An earlier pin gives way only if the click itself forces its surface to move.
+    # An earlier pin gives way only if the click crosses it.
     forced = _reaches(count * (window.distance_um == 0), centre.surface, least, most)
     highest[fixed & (forced == 0)] = 0
 
@@ -142,13 +159,18 @@ def _moves(
         count,
         (*window.spacing_um, row_um),
     )
-    cost[centre.surface] += _TRUST_IN_BUMP * abs(steps / count - window.bump[..., None] ** 2)
+    bridge = _bridge(base[centre.surface], fixed[centre.surface], centre, shift) / step
+    wanted = np.where(np.isnan(bridge), count * window.bump**2, bridge.clip(0, room))
+    trust = np.where(np.isnan(bridge), _TRUST_IN_BUMP, _TRUST_IN_BRIDGE)
+    cost[centre.surface] += trust[..., None] * abs(steps - wanted[..., None]) / count
     columns = np.arange(base.size).reshape(base.shape)
     order = Links(columns[:-1], columns[1:], least, most)
     slope = _SLOPE
     while True:
         limits = [
-            _smoothness(base / step, columns, centre.surface, axis, slope * um / abs(step * row_um))
+            _smoothness(
+                base / step, columns, centre.surface, axis, slope * um / abs(step * row_um), wanted
+            )
             for axis, um in enumerate(window.spacing_um)
         ]
         try:
@@ -157,10 +179,26 @@ def _moves(
             slope *= 1.5
 
 
-def _gap_limits(thickness_um: Floats, step_um: float) -> tuple[Steps, Steps]:
+def _bridge(surface: Floats, pins: NDArray[np.bool], centre: Pin, shift: float) -> Floats:
+    """The moves that join the click straight to the pins beside it in its B-scan; NaN elsewhere."""
+    line, (columns,) = surface[centre.y], np.nonzero(pins[centre.y])
+    ends = np.r_[columns[columns < centre.x][-1:], centre.x, columns[columns > centre.x][:1]]
+    moves = np.full(surface.shape, np.nan)
+    heights = line[ends] + shift * (ends == centre.x)
+    moves[centre.y] = np.interp(np.arange(len(line)), ends, heights, np.nan, np.nan) - line
+    return moves
+
+
+def _gap_limits(
+    thickness_um: Floats, step_um: float, fixed: NDArray[np.bool], clicked: int
+) -> tuple[Steps, Steps]:
     """The least and the most steps by which a surface may move farther than the one above it."""
-    thinner = (np.minimum(thickness_um, _THINNEST_UM) - thickness_um) / step_um
-    thicker = (np.maximum(thickness_um, _THICKEST_UM[:, None, None]) - thickness_um) / step_um
+    is_pinned = fixed.any(axis=(1, 2))
+    is_pinned[clicked] = False
+    thinnest_um = np.where(fixed.any(0), 0, _THINNEST_UM)
+    thickest_um = np.where(is_pinned[:-1] | is_pinned[1:], math.inf, _THICKEST_UM)[:, None, None]
+    thinner = (np.minimum(thickness_um, thinnest_um) - thickness_um) / step_um
+    thicker = (np.maximum(thickness_um, thickest_um) - thickness_um) / step_um
     least, most = np.sort([thinner, thicker], axis=0).clip(-2 * _MOST_STEPS, 2 * _MOST_STEPS)
     return least.astype(np.int64), most.astype(np.int64)
 
@@ -176,14 +214,18 @@ def _reaches(moves: Steps, surface: int, least: Steps, most: Steps) -> Steps:
     return reaches
 
 
-def _smoothness(base: Floats, columns: Steps, surface: int, axis: int, rise: float) -> Links:
-    """Neighbours move alike, but for `rise` and what undoes a step that only this surface has."""
+def _smoothness(
+    base: Floats, columns: Steps, surface: int, axis: int, rise: float, wanted: Floats
+) -> Links:
+    """Neighbours move alike, but for `rise`, the `wanted` bump, and undoing a step of its own."""
     slopes = np.diff(base, axis=axis + 1)
     undoing = np.rint(np.median(slopes, axis=0) - slopes[surface])
+    ways = np.stack([0 * undoing, undoing, np.diff(wanted, axis=axis)]).swapaxes(1, axis + 1)
     line = np.moveaxis(columns[surface], axis, 0)
-    undoing = np.moveaxis(undoing, axis, 0)
     allowed = math.ceil(min(rise, 2 * _MOST_STEPS))
-    return Links(line[:-1], line[1:], undoing.clip(max=0) - allowed, undoing.clip(0) + allowed)
+    return Links(
+        line[:-1], line[1:], np.floor(ways.min(0)) - allowed, np.ceil(ways.max(0)) + allowed
+    )
 
 
 def _smoothed(new: Floats, base: Floats, window: _Window, fixed: NDArray[np.bool]) -> Floats:

@@ -118,11 +118,14 @@ def _draw_projection(axes: Axes, result: Result, y: int) -> None:
     masks |= {"rim": result.disc.disc, "cup": result.disc.cup} if result.disc else {}
     for name, mask in masks.items():
         if mask.any():
-            style = {
-                "colors": OVERLAY_COLOURS[name],
-                "linewidths": 0.5 if name == "vessels" else 1.5,
-            }
-            axes.contour(mask.numpy(force=True), [0.5], extent=extent, origin="upper", **style)
+            axes.contour(
+                mask.numpy(force=True),
+                [0.5],
+                extent=extent,
+                origin="upper",
+                colors=OVERLAY_COLOURS[name],
+                linewidths=0.5 if name == "vessels" else 1.5,
+            )
 
 
 def _draw_thickness(axes: Axes, result: Result, layer: str) -> None:

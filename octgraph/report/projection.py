@@ -26,4 +26,4 @@ def projection(result: Result) -> NDArray[np.uint8]:
         for bscan, top in zip(volume, tops, strict=True)
     ]
     shade = torch.stack(means).numpy(force=True)
-    return np.interp(shade, np.quantile(shade, (0.005, 0.998)), (0, 255)).astype(np.uint8)
+    return np.asarray(np.interp(shade, np.quantile(shade, (0.005, 0.998)), (0, 255)), np.uint8)

@@ -58,6 +58,25 @@ def test_one_click_mends_a_patch_in_the_neighbouring_bscans_too(eye):
     np.testing.assert_array_equal(new[1:], truth[1:])
 
 
+@pytest.mark.parametrize("surface", range(10))
+def test_clicks_in_one_column_that_are_in_order_all_hold(eye, surface):
+    scan, heights = eye
+    upper, lower = Pin(surface, 6, 40), Pin(surface + 1, 6, 40)
+    clicks, held = {upper: heights[upper] - 25, lower: heights[lower] + 25}, []
+    for pin, z in [*clicks.items(), (upper, clicks[lower] - 0.5)]:
+        heights = pin_surface(scan, heights, pin, z, radius_um=500, held=held)
+        clicks[pin], held = z, [*held, pin]
+        assert all(heights[each] == clicks[each] for each in held)
+
+
+def test_two_clicks_side_by_side_draw_a_wall(eye):
+    scan, truth = eye
+    held = [Pin(0, 6, 40)]
+    new = pin_surface(scan, truth, Pin(0, 6, 41), truth[0, 6, 41] - 30, radius_um=500, held=held)
+    np.testing.assert_array_equal(new[:, 6, :41], truth[:, 6, :41])
+    assert new[0, 6, 42] < truth[0, 6, 42] - 15
+
+
 def test_a_nudge_stays_a_nudge(eye):
     scan, truth = eye
     new = pin_surface(scan, truth, Pin(3, 6, 40), truth[3, 6, 40] + 0.5, radius_um=800)
