@@ -2,7 +2,8 @@
 
     python benchmarks/viewer.py [MODEL]
 
-Each time is taken in the page, from the event to the frame that shows its outcome.
+Each time is taken in the page, from the event to the frame that shows its outcome. Beside it is the
+CPU time of the server and the browser together, which a busy machine changes less.
 """
 
 import os
@@ -12,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 from inputs import cirrus_sized_cube
 from playwright.sync_api import Page, sync_playwright
 
@@ -52,6 +54,11 @@ _TRIALS = {
 }
 
 
+def _cpu_ms() -> float:
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return 1000 * sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 def _trial(page: Page, script: str) -> list[float]:
     loop = f"for (let n = 0; n < 20; n++) times.push({script}); return times;"
     return list(page.evaluate(f"async () => {{ {_PRELUDE} {loop} }}"))
@@ -75,13 +82,18 @@ def main() -> None:
         page = browser.new_page(viewport={"width": 1366, "height": 768})
         page.add_init_script(_FIRST_PICTURE)
         with serving(Library(Path(folder, "result"))) as address:
+            started = _cpu_ms()
             page.goto(address)
             page.wait_for_selector("#xz[data-index]")
-            print(f"{'first picture':<28}{page.evaluate('firstPicture'):7.0f} ms")
+            first, cpu = page.evaluate("firstPicture"), _cpu_ms() - started
+            print(f"{'ms':<28} median  worst    CPU")
+            print(f"{'first picture':<28}{first:7.0f}{'':7}{cpu:7.0f}")
             page.wait_for_load_state("networkidle")
             for name, script in _TRIALS.items():
+                started = _cpu_ms()
                 times = _trial(page, script)
-                print(f"{name:<28}{np.median(times):7.0f} ms median, {max(times):4.0f} ms at worst")
+                cpu = (_cpu_ms() - started) / len(times)
+                print(f"{name:<28}{np.median(times):7.0f}{max(times):7.0f}{cpu:7.0f}")
             browser.close()
 
 

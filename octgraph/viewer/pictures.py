@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from octgraph.report.pictures import encode, grey_limits
@@ -30,8 +29,12 @@ class Greys:
     def slice(self, axis: str, index: int) -> bytes:
         """Rows of `[z, x]` across y, `[y, x]` across z, or `[z, y]` across x."""
         image = self.volume.select(AXES.index(axis), index)
-        values = (image.T if axis == "x" else image).float().numpy(force=True)
-        return _as_bytes(values, self.low, self.high).tobytes()
+        image = image.T if axis == "x" else image
+        if not self.is_bytes:
+            image = (
+                ((image.float() - self.low) * (255 / (self.high - self.low))).round().clamp(0, 255)
+            )
+        return image.byte().numpy(force=True).tobytes()
 
 
 def front_view(result: Result, kind: str) -> bytes | None:
@@ -71,7 +74,3 @@ def vessel_points(result: Result) -> list[list[float]]:
     lines = result.vessels.centrelines
     points = np.column_stack([lines.points_um, lines.diameters_um]).astype(float).round(1)
     return [point for point in points.tolist() if all(map(math.isfinite, point))]
-
-
-def _as_bytes(values: NDArray[np.floating], low: float, high: float) -> NDArray[np.uint8]:
-    return np.rint((values - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)

@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+import torch
 
 from octgraph.cli.main import main
 from octgraph.viewer.library import Library
+from octgraph.viewer.pictures import Greys
 from octgraph.viewer.server import serving
 
 
@@ -57,6 +59,18 @@ def test_slices_are_the_scans_own_voxels(ask, study):
     for axis, image in {"y": volume[5], "z": volume[:, 5], "x": volume[:, :, 5].T}.items():
         assert ask(f"macula/slice/{axis}/5")[1] == image.tobytes()
     assert ask("macula/slice/y/25")[0] == ask("macula/slice/w/0")[0] == 404
+
+
+@pytest.mark.parametrize("scale", [1 / 255, 200])
+def test_voxels_on_any_scale_look_the_same(study, scale):
+    volume = torch.from_numpy(np.load(study / "macula.npy"))
+
+    def shown(greys):
+        return np.interp(np.frombuffer(greys.slice("y", 3), np.uint8), greys.window, (0, 1))
+
+    np.testing.assert_allclose(
+        shown(Greys(volume.float() * scale)), shown(Greys(volume)), atol=0.01
+    )
 
 
 def test_tracings_and_other_results_are_matched_to_their_scan(ask, study):

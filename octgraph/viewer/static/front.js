@@ -20,11 +20,14 @@ export class Front extends Pane {
     return { centre: [(size.x - 1) / 2 + bar / 2 / scale[0], (size.y - 1) / 2], scale };
   }
 
-  draw() {
-    const kind = this.kindOf(), picture = frontPicture(kind), { size } = state.scan;
-    if (!picture) return;
+  picture() {
+    return frontPicture(this.kindOf());
+  }
+
+  draw(picture) {
+    const kind = this.kindOf(), { size } = state.scan;
     this.cover(picture);
-    if (state.labels && !limitsOf(kind)) this.cover(overlay());
+    if (!limitsOf(kind)) this.cover(overlay());
     this.line([this.toScreen(-0.5, state.y), this.toScreen(size.x - 0.5, state.y)], "#fffc", 1, [5, 4]);
     this.line([this.toScreen(state.x, -0.5), this.toScreen(state.x, size.y - 0.5)], "#fff6", 1, [3, 4]);
     if (state.grid && kind !== "slice") this.#grid(state.findings.sectors[kind] ?? []);

@@ -3,29 +3,35 @@
 import * as api from "./api.js";
 import { CUP, RIM, VESSEL, clamp, complain, heightAt, state, update } from "./state.js";
 
-const MOST_KEPT = 120;
-const fetched = new Map(), painted = new Map(), waiting = new Set();
+const MOST_KEPT = 120, NEARBY = [0, 1, -1, 2, -2];
+const pictures = new Map(), slices = new Map(), painted = new Map();
+const waiting = new Set(), latest = {};
 
-function load(key, fetcher) {
-  if (!fetched.has(key)) {
-    fetched.set(key, null);
-    if (fetched.size > MOST_KEPT) fetched.delete(fetched.keys().next().value);
-    fetcher().then(value => {
-      fetched.set(key, value);
-      update({ loads: state.loads + 1 });
+function picture(kind) {
+  if (!pictures.has(kind)) {
+    pictures.set(kind, null);
+    api.picture(kind).then(arrived => {
+      pictures.set(kind, arrived);
+      update();
     }, complain);
   }
-  return fetched.get(key);
+  return pictures.get(kind);
 }
 
-/** One request at a time for each axis, so that fast scrolling skips slices and never lags. */
-function sliceBytes(axis, index) {
-  const path = `slice/${axis}/${index}`;
-  if (index < 0 || index >= state.scan.size[axis] || waiting.has(axis)) return fetched.get(path);
-  return load(path, async () => {
-    waiting.add(axis);
-    return new Uint8Array(await api.buffer(path).finally(() => waiting.delete(axis)));
-  });
+/** The cursor's slice first, then its neighbours. One at a time, so fast scrolling never lags. */
+async function fetchNearby(axis) {
+  const isMissing = at => at >= 0 && at < state.scan.size[axis] && !slices.has(axis + at);
+  const index = NEARBY.map(step => state[axis] + step).find(isMissing), wasWanted = index === state[axis];
+  if (index === undefined || waiting.has(axis)) return;
+  waiting.add(axis);
+  const bytes = new Uint8Array(await api.buffer(`slice/${axis}/${index}`).finally(() => waiting.delete(axis)));
+  slices.set(axis + index, { index, bytes });
+  if (slices.size > MOST_KEPT) slices.delete(slices.keys().next().value);
+  if (wasWanted || index === state[axis]) {
+    latest[axis] = { index, bytes };
+    update();
+  }
+  await fetchNearby(axis);
 }
 
 /** A canvas whose pixels are `colourAt(index)`. It is painted again only when `stamp` changes. */
@@ -46,10 +52,10 @@ const palette = colourOf => Uint32Array.from({ length: 256 }, (_, level) => pack
 
 /** The slice across `axis` at the cursor or, until that arrives, the last one; it has an `index`. */
 export function slice(axis) {
-  const { black, white, scan: { size } } = state, index = state[axis];
-  const bytes = sliceBytes(axis, index);
-  if (!bytes) return painted.get(axis);
-  if (axis === "y") for (const step of [1, -1, 2, -2]) sliceBytes(axis, index + step);
+  fetchNearby(axis).catch(complain);
+  latest[axis] = slices.get(axis + state[axis]) ?? latest[axis];
+  if (!latest[axis]) return null;
+  const { black, white, scan: { size } } = state, { index, bytes } = latest[axis];
   const greys = palette(level => Array(3).fill(255 * clamp((level - black) / (white - black), 0, 1)));
   const width = axis === "x" ? size.y : size.x, stamp = `${index} ${black} ${white}`;
   const canvas = paint(axis, stamp, width, bytes.length / width, at => greys[bytes[at]]);
@@ -76,7 +82,7 @@ function rampColour(level) {
 /** Any picture that covers the scan from the front. */
 export function frontPicture(kind) {
   if (kind === "slice") return slice("z");
-  if (!limitsOf(kind)) return load(kind, () => api.picture(kind));
+  if (!limitsOf(kind)) return picture(kind);
   const [low, high] = limitsOf(kind), { size } = state.scan;
   let ramp;
   return paint(kind, `${state.version} ${state.surface}`, size.x, size.y, at => {

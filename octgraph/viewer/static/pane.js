@@ -4,14 +4,14 @@ import { clamp, moveTo, state, update, watch } from "./state.js";
 
 const DRAG_PIXELS = 4, WHEEL_NOTCH = 40;
 
-/** A subclass gives `fit()` (centre, and pixels per voxel), `draw()` and `click(place)`. */
+/** A subclass gives `picture()`, `fit()` (centre, and pixels per voxel), `draw()` and `click()`. */
 export class Pane {
   static current = null;
 
   constructor(id, across, down, through) {
     Object.assign(this, { across, down, through, element: document.getElementById(id) });
     this.canvas = this.element.querySelector("canvas");
-    this.context = this.canvas.getContext("2d");
+    this.context = this.canvas.getContext("2d", { alpha: false });
     this.caption = this.element.querySelector("span");
     this.reset();
     this.#listen();
@@ -92,10 +92,19 @@ export class Pane {
     this.label(um < 1000 ? `${um} µm` : `${um / 1000} mm`, [end[0] + 6, end[1]], "left", 11);
   }
 
+  /** Whether anything that it shows has changed. A section waits for its slice, not the cursor. */
+  #isStale(picture) {
+    const { y, z, x, hidden, ...settings } = state, before = this.shown ?? [];
+    const view = [this.width, this.height, devicePixelRatio, this.zoom, ...this.pan, this.rows];
+    this.shown = [picture, picture.stamp, state[this.across], state[this.down], hidden.size, ...view, ...Object.values(settings)];
+    return this.shown.some((value, at) => value !== before[at]);
+  }
+
   #redraw() {
     const { canvas, context } = this;
     [this.width, this.height] = [canvas.clientWidth, canvas.clientHeight];
-    if (!this.width) return;
+    const picture = this.width && this.picture();
+    if (!picture || !this.#isStale(picture)) return;
     const [width, height] = [this.width, this.height].map(length => Math.round(length * devicePixelRatio));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const { centre, scale } = this.fit();
@@ -103,7 +112,7 @@ export class Pane {
     this.origin = [this.width, this.height].map((length, axis) => length / 2 + this.pan[axis] - centre[axis] * this.scale[axis]);
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     context.clearRect(0, 0, this.width, this.height);
-    this.draw();
+    this.draw(picture);
   }
 
   #listen() {

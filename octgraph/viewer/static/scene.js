@@ -39,9 +39,9 @@ function sheet(surface, most) {
 
 function texturedIlm(picture, opacity) {
   const { size } = state.scan, { mesh, places } = sheet(0, MOST_POINTS.textured);
-  const context = new OffscreenCanvas(size.x, size.y).getContext("2d");
+  const context = new OffscreenCanvas(size.x, size.y).getContext("2d", { willReadFrequently: true });
   context.drawImage(picture, 0, 0, size.x, size.y);
-  if (state.labels && !limitsOf(state.texture)) context.drawImage(overlay(), 0, 0);
+  if (!limitsOf(state.texture)) context.drawImage(overlay(), 0, 0);
   const { data } = context.getImageData(0, 0, size.x, size.y);
   return { ...mesh, opacity, vertexcolor: places.map(at => [...data.subarray(4 * at, 4 * at + 3)]) };
 }

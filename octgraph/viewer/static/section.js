@@ -42,9 +42,12 @@ export class Section extends Pane {
     };
   }
 
-  draw() {
-    const picture = slice(this.through), { size, surfaces } = state.scan;
-    if (!picture) return;
+  picture() {
+    return slice(this.through);
+  }
+
+  draw(picture) {
+    const { size, surfaces } = state.scan;
     const index = (this.index = picture.index); // Lines belong to the picture that is shown.
     this.cover(picture);
     this.#cursor();

@@ -10,7 +10,6 @@ export const state = {
   findings: null,
   progress: null,
   version: 0, // counts the changes to heights and labels
-  loads: 0, // counts the pictures that have arrived
   y: 0, z: 0, x: 0,
   black: 0, white: 255,
   tool: "look",
