@@ -193,7 +193,7 @@ def _gap_limits(
     thickness_um: Floats, step_um: float, fixed: NDArray[np.bool], clicked: int
 ) -> tuple[Steps, Steps]:
     """The least and the most steps by which a surface may move farther than the one above it."""
-    is_pinned = fixed.any(axis=(1, 2))
+    is_pinned = np.array([surface.any() for surface in fixed])
     is_pinned[clicked] = False
     thinnest_um = np.where(fixed.any(0), 0, _THINNEST_UM)
     thickest_um = np.where(is_pinned[:-1] | is_pinned[1:], math.inf, _THICKEST_UM)[:, None, None]
