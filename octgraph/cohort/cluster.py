@@ -25,8 +25,8 @@ def on_cluster(
         raise SettingError("cluster= needs Dask: pip install 'octgraph[cluster]'") from None
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0]
+    except (OSError, ValueError, RuntimeError) as refusal:
+        cause = str(refusal).partition("\n")[0]
         raise SettingError(f"No Dask scheduler answers at {address}: {cause}") from None
     with client:
         if not client.nthreads():

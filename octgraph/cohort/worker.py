@@ -16,7 +16,8 @@ from typing import IO, Any, Generic, TypeVar, cast
 
 from octgraph.errors import OctgraphError
 
-Task, Answer = TypeVar("Task"), TypeVar("Answer")
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
 
 _IDLE_S = 300
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
