@@ -12,6 +12,6 @@ data:
   stand_in:
     subjects: 66
 fit: # for disc=unet
-  steps: 500
+  steps: 1200
 optimizer:
   lr: 0.01
