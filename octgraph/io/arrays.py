@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.errors import InputError
+from octgraph.io.loadmat import loadmat
 
 Array: TypeAlias = NDArray[Any]
 
@@ -63,8 +64,6 @@ def _load(path: Path) -> dict[str, Array]:
         case ".npy":
             return {"": np.load(path, allow_pickle=False)}
         case ".mat":
-            from scipy.io import loadmat
-
             return _flattened(loadmat(path, simplify_cells=True))
         case ".nii" | ".nii.gz":
             import nibabel

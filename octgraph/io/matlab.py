@@ -4,10 +4,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.io import loadmat, whosmat
+from scipy.io import whosmat
 from scipy.io.matlab import matfile_version
 
 from octgraph.errors import InputError
+from octgraph.io.loadmat import loadmat
 from octgraph.io.pixels import as_bscans, check_size
 from octgraph.io.stored import Content, Stored, decoding, extra
 
