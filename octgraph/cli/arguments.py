@@ -39,13 +39,14 @@ def run(
     task: Callable[[DictConfig], int | None],
     *,
     text_keys: Collection[str] = ("output",),
-    sweep: Callable[[DictConfig, Collection[str], "Launch"], int] | None = None,
+    sweep: Callable[[DictConfig, Sequence[str], Collection[str], "Launch"], int] | None = None,
 ) -> int:
     """Call `task` with the settings that `argv` makes of `conf/<name>.yaml`; return its status.
 
     Bare arguments become `inputs`, and the values of `text_keys` are taken as typed. A single run
     is a plain call, in which Hydra writes nothing. `--multirun` calls `sweep` instead, with the
-    first job's settings, the keys that all jobs share, and a function that launches the jobs.
+    first job's settings, the overrides, the keys that all jobs share, and a function that launches
+    the jobs.
     """
     arguments = parse(argv, text_keys)
     if arguments.multirun and sweep is None:
@@ -65,7 +66,7 @@ def run(
                 hydra.multirun(name, job, [*overrides, *more, "hydra.mode=MULTIRUN"])
 
             if not arguments.show_config:
-                return sweep(config, fixed, launch)
+                return sweep(config, overrides, fixed, launch)
         else:
             config = composer.compose(arguments.overrides)
     if arguments.show_config:

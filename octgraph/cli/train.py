@@ -63,13 +63,15 @@ def _train(config: "DictConfig") -> int:
     return 1 if run.failed else 0
 
 
-def _sweep(config: "DictConfig", fixed: Collection[str], launch: "Launch") -> int:
+def _sweep(
+    config: "DictConfig", overrides: Sequence[str], fixed: Collection[str], launch: "Launch"
+) -> int:
     from octgraph.cli.main import print_error
     from octgraph.errors import InputError
     from octgraph.experiment.compare import compare
     from octgraph.experiment.sweep import sweep
 
-    result = sweep(config, fixed, launch)
+    result = sweep(config, overrides, fixed, launch)
     if tested := [Path(job.folder) for job in result.jobs if job.tested]:
         try:
             print(f"\n{compare(tested, result.folder / 'comparison')}")

@@ -47,15 +47,20 @@ class Sweep:
     stopped: str = ""
 
 
-def sweep(config: DictConfig, fixed: Collection[str], launch: Launch) -> Sweep:
+def sweep(
+    config: DictConfig, overrides: Sequence[str], fixed: Collection[str], launch: Launch
+) -> Sweep:
     """Run every job, whichever fail. `config` is the first job's; all share the `fixed` keys."""
-    folder = Path(config.output) if config.output else free_folder(Path("runs/sweep"))
+    mark = _unfinished_mark(overrides)
+    folder = Path(config.output) if config.output else _default_folder(mark)
     if is_finished(folder) or (folder / UNFINISHED).exists():
         raise SettingError(f"{folder} holds a single run. Give another output=.")
     records = folder / ".hydra" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     # Hydra reads its folder as an interpolation once more, in each job.
     if "${" in str(records.absolute()):
         raise SettingError(f"A sweep's folder cannot have ${{ in its path: {folder}")
+    records.parent.mkdir(parents=True, exist_ok=True)
+    (folder / mark).touch()
     stopped = ""
     try:
         runner = _Runner(folder, frozenset(fixed))
@@ -63,7 +68,22 @@ def sweep(config: DictConfig, fixed: Collection[str], launch: Launch) -> Sweep:
     except Exception as error:  # A job that is killed takes the launcher with it.
         stopped = _reason(error)
     statuses = sorted(records.glob(f"*/{STATUS}"), key=lambda path: path.parent.name.zfill(9))
-    return Sweep(folder, [Job(**json.loads(path.read_bytes())) for path in statuses], stopped)
+    jobs = [Job(**json.loads(path.read_bytes())) for path in statuses]
+    if not stopped and not any(job.failure for job in jobs):
+        (folder / mark).unlink(missing_ok=True)
+    return Sweep(folder, jobs, stopped)
+
+
+def _unfinished_mark(overrides: Sequence[str]) -> Path:
+    """The file that a sweep's folder holds until all jobs of this command are finished."""
+    settings = sorted(text for text in overrides if not text.lstrip("+").startswith("hydra"))
+    return Path(".hydra", f"unfinished-{hashlib.sha256(repr(settings).encode()).hexdigest()[:12]}")
+
+
+def _default_folder(mark: Path) -> Path:
+    """Where the same command was left unfinished, or else a new folder."""
+    begun = (path for path in sorted(Path("runs").glob("sweep*")) if (path / mark).exists())
+    return next(begun, None) or free_folder(Path("runs/sweep"))
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,23 @@ def test_every_failed_job_is_named_and_the_rest_are_compared(train, toys):
     assert "finished run" in train(*sweep, "seed=1", status=1)
 
 
+def test_an_interrupted_sweep_resumes_without_being_told_its_folder(manifest, toys):
+    command = ["train", str(manifest), "-m", "model=toy.yaml", "seed=0,1", "cv.folds=2"]
+    command += ["fit.steps=4", "fit.check_every=2", "logger=none", "pictures=0"]
+    toys.interrupt_at = 15
+    assert main(command) == 130
+    first = Path("runs/sweep/seed=0/run.json").stat().st_mtime_ns
+    toys.interrupt_at = None
+
+    assert main([*command, "final=false"]) == 0
+    assert Path("runs/sweep_2/comparison").exists()
+    assert main(command) == 0
+    assert Path("runs/sweep/comparison").exists()
+    assert Path("runs/sweep/seed=0/run.json").stat().st_mtime_ns == first
+    assert main(command) == 0
+    assert Path("runs/sweep_3/comparison").exists()
+
+
 def test_a_killed_job_is_named(train):
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     printed = train(
