@@ -6,6 +6,10 @@ usage: octgraph manifest FOLDER [output=FILE]
 
 Each scan gets a row with its eye, region, pattern, spacing and device, and a random key for its
 subject. Names, ids and birth dates are not copied. `remark` says what is left to fill in.
+
+examples:
+  octgraph manifest scans/
+  octgraph manifest scans/ output=study/manifest.csv
 """
 
 from collections.abc import Sequence

@@ -48,7 +48,7 @@ def test_words_that_hydra_would_convert(tmp_path):
         ("infer model=runs/gone", "a run's folder"),
         ("infer model=", "not a choice"),
         ("infer solver=maxflow", "Did you mean pymaxflow?"),
-        ("infer vessels=unet", "The choices are: none."),
+        ("infer vessels=frangi", "The choices are: classifier, lee2009, none, unet"),
         ("infer grid.centre=middle", "fovea, scan"),
         ("infer grid.center=scan", "Did you mean grid.centre?"),
         ("infer grid=3", "a group of settings"),
