@@ -1,6 +1,7 @@
 """From a command's paths to the scans they stand for."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,10 @@ from octgraph.io.signatures import is_dicom, is_heyex
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")
 _MAY_HOLD_SEVERAL = ("vol", "heyex", "e2e", "dicom", "matlab")
+# The files of a result that could pass for scans. An edited export has a hash before its name.
+_IN_A_RESULT = re.compile(
+    r"preview\.jpg|photograph_fit\.jpg|scan_copy\.npy|([0-9a-f]{8}_)?(labels|scan)\.nii\.gz"
+)
 
 
 def find_scans(inputs: Sequence[str], *, skip: Collection[Path] = ()) -> list[Entry]:
@@ -94,7 +99,8 @@ def _search(folder: Path, seen: set[str]) -> Iterator[Entry]:
         yield from read_manifest(manifests[0], strict=False)
         return
     if (folder / "result.json").exists() and (folder / "surfaces.npz").exists():
-        return
+        # A result may have been saved among scans, which must not drop out of the study.
+        content = [path for path in content if not _IN_A_RESULT.fullmatch(path.name)]
     images = sort_images(content)
     scans = {*images.stacks, *exports_among(content)}
     if not any(map(is_heyex, content)):  # The pictures beside an export are its B-scans.
