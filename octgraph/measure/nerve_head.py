@@ -28,6 +28,7 @@ TSNIT_DEGREES = np.arange(256) * 360 / 256
 _RNFL_SECTORS = {"circle": WHOLE, "quadrant": QUADRANTS, "sector": SIX, "clock": CLOCK_HOURS}
 _DOUBTFUL_SEEN = 0.6
 _USUAL_AREA_MM2 = (0.9, 4.8)
+_USUAL_CIRCLE_UM = (2400, 6000)
 
 COLUMNS = (
     *(f"{part}_area_mm2" for part in ("disc", "cup", "rim", "bmo")),
@@ -99,6 +100,8 @@ def measure_nerve_head(
     is_sided = is_oriented and geometry.eye is not None
     means = sector_means(degrees, widths_um, {**WHOLE, **SIX}, sided=is_sided)
     found.measurements.update({f"mrw_{name}_um": mean for name, mean in means.items()})
+    if np.isfinite(widths_um).mean() < LEAST_COVERAGE:
+        found.notes.append("The rim's width can be measured on less than 90 % of the opening.")
 
     profile_um = _circle(canal, rnfl_um)
     if np.isfinite(profile_um).mean() < LEAST_COVERAGE:
@@ -178,7 +181,13 @@ def _measure_circle_scan(
     profile_um = np.interp(TSNIT_DEGREES, np.arange(count) * 360 / count, rnfl_um[0], period=360)
     if np.isfinite(profile_um).mean() < LEAST_COVERAGE:
         found.reasons.append("The RNFL can be seen on less than 90 % of the circle.")
-    _measure_rnfl(found, profile_um, count * spacing_um / math.pi, axis_degrees, sided=True)
+    across_um = count * spacing_um / math.pi
+    if not _USUAL_CIRCLE_UM[0] < across_um < _USUAL_CIRCLE_UM[1]:
+        found.reasons.append(
+            f"A circle {across_um / 1000:.1f} mm across is very unusual. "
+            "Check pattern and spacing_x_um."
+        )
+    _measure_rnfl(found, profile_um, across_um, axis_degrees, sided=True)
 
 
 def _measure_rnfl(

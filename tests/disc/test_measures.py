@@ -129,6 +129,14 @@ def test_a_circle_scan_runs_tsnit_in_either_eye(eye):
     found = measure_nerve_head(scan, Surfaces(heights), None)
     check_fibres(found)
     assert found.measurements["rnfl_circle_diameter_um"] == pytest.approx(768 * 14 / math.pi)
+    assert not found.reasons
+
+
+def test_a_macular_line_that_is_called_a_circle_needs_review():
+    geometry = Geometry(spacing_x_um=11.7, spacing_z_um=Z_UM, pattern="circle", region="disc")
+    scan = Scan(torch.zeros(1, 1, 512), geometry)
+    [reason] = measure_nerve_head(scan, Surfaces(torch.zeros(11, 1, 512)), None).reasons
+    assert "1.9 mm across" in reason
 
 
 def test_the_six_sectors_turn_with_the_axis_to_the_fovea():
@@ -165,6 +173,8 @@ def test_what_the_scan_does_not_cover_is_empty():
     assert not {"rnfl_circle_mean_um", "rnfl_quadrant_superior_um"} & known(short_of_circle)
     assert not {"disc_area_mm2", "cup_to_disc_linear", "mrw_mean_um"} & known(short_of_disc)
     assert "cuts the disc off" in short_of_disc.reasons[0]
+    assert "rim's width" in short_of_disc.notes[0]
+    assert not any("rim's width" in note for note in short_of_circle.notes)
 
 
 def test_a_disc_without_a_cup_measures_zero():
