@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from octgraph.experiment.sweep import Launch
 
 _OVERRIDE = re.compile(r"(\+{0,2}|~)[A-Za-z_][\w./@]*=.*|~[A-Za-z_][\w.]*", re.DOTALL)
+_NUMBER_LIKE = re.compile(r"""('[^']*'|"[^"]*"|\([^)]*\))|(?<![^\[, ])[+\d][\d_.eE]*(?![^\], ])""")
+"""A whole value or item that Hydra may read as a number; or, in group 1, text to pass over."""
 _FLAGS = ("--multirun", "--config-dir", "--show-config", "--help")
 
 
@@ -126,7 +128,13 @@ def _override(word: str, text_keys: Collection[str]) -> str:
         if value.startswith(("[", "{")) or re.match(r"\w+\(", value):
             raise SettingError(f"{word} cannot be parsed: {str(error).splitlines()[0]}") from None
         return f"{head}={quote(value)}"
+    if key == "cv.test" or key.startswith("select."):  # Subject 1_2 is not 12, nor 1.10 1.1.
+        return f"{head}={_NUMBER_LIKE.sub(_as_typed, value)}"
     return word
+
+
+def _as_typed(match: re.Match[str]) -> str:
+    return match[0] if match[1] or match[0].isdecimal() else quote(match[0])
 
 
 def _scan_column(heading: str, value: str) -> str:

@@ -104,3 +104,21 @@ def test_help_fits_a_screen_and_imports_nothing_slow(command):
     assert len(lines) <= 40
     assert max(map(len, lines)) <= 100
     assert any(line.strip().startswith("octgraph ") for line in lines[1:])
+
+
+@pytest.mark.parametrize("key", ["select.subject", "cv.test"])
+@pytest.mark.parametrize(
+    ("typed", "names"),
+    [
+        ("1_2", ["1_2"]),
+        (
+            "[1_2, 1.10,3e2,007,12,p1_2,'a 1_2 b']",
+            ["1_2", "1.10", "3e2", "007", "12", "p1_2", "a 1_2 b"],
+        ),
+    ],
+)
+def test_subjects_that_look_like_numbers_arrive_as_typed(key, typed, names):
+    configs = []
+    run("train", [f"{key}={typed}"], configs.append)
+    value = OmegaConf.select(configs[0], key)
+    assert list(map(str, value if OmegaConf.is_list(value) else [value])) == names
