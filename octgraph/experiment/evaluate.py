@@ -56,7 +56,7 @@ def evaluate(
 
     outcomes: Iterable[Outcome]
     if model is not None:
-        name += _training_mark(model, cases, allowed=settings["allow_seen"])
+        name += _training_mark(model, settings["model_name"], cases, allowed=settings["allow_seen"])
         writer = RunWriter(folder, task, name, settings)
         groundwork = Groundwork(task, config)
         outcomes = (writer.predict(model, case, groundwork=groundwork) for case in cases)
@@ -81,14 +81,15 @@ def _unused(folder: Path) -> Path:
     return next(candidate for candidate in numbered if not candidate.exists())
 
 
-def _training_mark(model: nn.Module, cases: Sequence[Case], *, allowed: bool) -> str:
+def _training_mark(model: nn.Module, name: str, cases: Sequence[Case], *, allowed: bool) -> str:
     """What a run's name must say if the model learned from these scans."""
     images = seen_images(model)
     seen = [case.name for case in cases if not images.isdisjoint(case.bscans)]
     if seen and not allowed:
         raise InputError(
-            f"This model was trained on {some(seen)}, so its error there would flatter it.\n"
-            "Select other scans, cross-validate with octgraph train, or give allow_seen=true."
+            f"The model {name} was trained on {some(seen)}, so its error there would flatter it.\n"
+            "Choose another model or other scans, cross-validate with octgraph train, "
+            "or give allow_seen=true."
         )
     return " (training error)" if seen else ""
 

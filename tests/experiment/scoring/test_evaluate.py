@@ -65,7 +65,7 @@ def test_model_that_learned_from_the_scans_is_refused(simulated, tmp_path, capsy
     arguments = (manifest, tmp_path / "run", f"model={tmp_path / 'net'}")
 
     assert evaluate(*arguments) == 2
-    assert "was trained on eye.npy" in capsys.readouterr().err
+    assert "The model net was trained on eye.npy" in capsys.readouterr().err
     assert evaluate(*arguments, "allow_seen=true") == 0
     assert "net (training error)" in capsys.readouterr().out
 
