@@ -58,8 +58,8 @@ def _train(config: "DictConfig") -> int:
         log.setLevel(level)
         log.propagate = propagate
     tables = f"\n{run.tables}\n" if run.tables else ""
-    usable = f", which works as {model_key(config.task)}=" if config.final else ""
-    print(f"{tables}\nThe run is in {run.folder}{usable}")
+    usable = f", which works as {model_key(config.task)}={run.folder}"
+    print(f"{tables}\nThe run is in {run.folder}{usable if config.final else ''}")
     return 1 if run.failed else 0
 
 

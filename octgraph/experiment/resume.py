@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.run import is_finished
+from octgraph.experiment.run import UNFINISHED, is_finished
 from octgraph.experiment.wording import some
 from octgraph.experiment.writer import check_output
 from octgraph.io.atomic import write_atomically
@@ -77,7 +77,7 @@ def check_folder(folder: Path) -> None:
     """Refuse a folder that holds anything but an unfinished run."""
     check_output(folder)
     if folder.exists() and not (folder / IDENTITY).exists():
-        others = [path.name for path in folder.iterdir() if path.name != WORK]
+        others = [path.name for path in folder.iterdir() if path.name not in (WORK, UNFINISHED)]
         if others := [name for name in others if not name.startswith(".")]:
             raise SettingError(f"{folder} already holds {some(others, 3)}. Give another output=.")
 

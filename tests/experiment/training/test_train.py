@@ -276,3 +276,9 @@ def test_no_arguments_run_a_short_quiet_experiment(capsys):
     assert len(printed.err.splitlines()) < 45
     assert pd.read_csv("runs/train/errors.csv").fold.nunique() == 5
     assert main(["infer", "model=runs/train", "output=results"]) == 0
+
+
+def test_an_evaluation_that_never_began_does_not_block_its_folder(train, manifest, capsys):
+    assert main(["evaluate", str(manifest), "model=unet", "output=run"]) == 2
+    assert "Train it with" in capsys.readouterr().err
+    assert "which works as model=run" in train()
