@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any, TypeAlias
 from filelock import FileLock
 
 from octgraph.cohort.fingerprints import digest
-from octgraph.io.atomic import write_atomically
+from octgraph.io.atomic import partial_beside, write_atomically
 from octgraph.io.manifest import Entry
 from octgraph.io.results import FILES, FORMAT, FORMAT_VERSION, RECORD
 from octgraph.io.saved_result import AUTOMATIC
@@ -91,7 +90,7 @@ def set_aside(folder: Path, successor: Record) -> None:
 def _set_aside(folder: Path, record: Record, successor: Record) -> None:
     copy = folder / EARLIER / _version(record)
     if _version(record) != _version(successor) and not copy.exists():
-        partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
+        partial = partial_beside(folder)
         partial.mkdir()
         for name in {*FILES, *record.get("exports", ())} & {path.name for path in folder.iterdir()}:
             shutil.copyfile(folder / name, partial / name)

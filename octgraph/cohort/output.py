@@ -15,7 +15,7 @@ from octgraph.cohort.columns import Columns
 from octgraph.cohort.folders import EARLIER, read_record
 from octgraph.cohort.rows import LEADING, Row, findings
 from octgraph.errors import InputError
-from octgraph.io.atomic import write_atomically
+from octgraph.io.atomic import PARTIALS, write_atomically
 from octgraph.io.manifest import split_series
 from octgraph.io.tables import stream_table, write_table
 from octgraph.measure.macula import COLUMNS as MACULAR
@@ -56,7 +56,7 @@ class Output:
                 yield
             finally:
                 with suppress(OSError), self._locked():
-                    for path in self.folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+                    for path in self.folder.glob(PARTIALS):
                         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def rows(self) -> Iterator[dict[str, str]]:

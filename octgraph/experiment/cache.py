@@ -5,7 +5,6 @@ import hashlib
 import json
 import sys
 import sysconfig
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +14,8 @@ from pathlib import Path
 import safetensors
 import safetensors.torch
 from torch import Tensor
+
+from octgraph.io.atomic import replacing
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,9 @@ def write_tensors(
     path: Path, tensors: Mapping[str, Tensor], notes: dict[str, str] | None = None
 ) -> None:
     """Write all or nothing: a reader never meets half a file."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     packed = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
-    try:
+    with replacing(path) as partial:
         safetensors.torch.save_file(packed, partial, notes)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def digest(key: object) -> str:

@@ -5,6 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+PARTIALS = f".{'[0-9a-f]' * 32}.partial"
+"""A glob for what `partial_beside` names."""
+
+
+def partial_beside(path: Path) -> Path:
+    """A new hidden name, under which a file or a folder is written before it becomes `path`."""
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Write beside `path`, then rename. Text is written as UTF-8."""
@@ -16,7 +24,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` if the block ends without an error."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = partial_beside(path)
     try:
         yield partial
         partial.replace(path)

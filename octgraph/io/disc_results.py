@@ -1,6 +1,5 @@
 """The disc's part of a result folder: `disc.npz`, and two entries of `result.json`."""
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 
 from octgraph.io.disc_labels import read_disc_labels
+from octgraph.io.npz import npz_bytes
 from octgraph.optic_disc import Disc
 from octgraph.result import Result
 
@@ -20,9 +20,7 @@ def disc_files(result: Result) -> dict[str, bytes]:
     if result.disc is None:
         return {}
     disc, cup = (mask.numpy(force=True) for mask in (result.disc.disc, result.disc.cup))
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, disc=disc, cup=cup)
-    return {DISC_FILE: buffer.getvalue()}
+    return {DISC_FILE: npz_bytes({"disc": disc, "cup": cup}, compressed=True)}
 
 
 def disc_record(result: Result) -> dict[str, Any]:

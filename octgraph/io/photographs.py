@@ -1,6 +1,5 @@
 """Reading fundus photographs, and storing where one lies on a scan."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from octgraph.errors import InputError
+from octgraph.io.npz import npz_bytes
 from octgraph.io.pixels import Pixels
 from octgraph.io.stored import decoding
 from octgraph.photograph import Photograph
@@ -32,9 +32,7 @@ def photograph_files(photograph: Photograph | None) -> dict[str, bytes]:
     """The file that holds a result's photograph, if it has one."""
     if photograph is None:
         return {}
-    buffer = io.BytesIO()
-    np.savez(buffer, format_version=FORMAT_VERSION, **vars(photograph))
-    return {PHOTOGRAPH_FILE: buffer.getvalue()}
+    return {PHOTOGRAPH_FILE: npz_bytes({"format_version": FORMAT_VERSION, **vars(photograph)})}
 
 
 def stored_photograph(folder: Path) -> Photograph | None:

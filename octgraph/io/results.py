@@ -1,12 +1,10 @@
 """The files in a scan's result folder, and the rules for replacing them."""
 
 import hashlib
-import io
 import json
 import math
 import platform
 import shutil
-import uuid
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cache
@@ -14,13 +12,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from octgraph.errors import InputError
-from octgraph.io.atomic import write_atomically
+from octgraph.io.atomic import partial_beside, write_atomically
 from octgraph.io.disc_results import DISC_FILE, disc_files, disc_record
 from octgraph.io.exports import chosen_formats, export_hashes, exported, replace_exports
+from octgraph.io.npz import npz_bytes
 from octgraph.io.photographs import PHOTOGRAPH_FILE, photograph_files
 from octgraph.result import Result
 from octgraph.scan import Scan
@@ -115,7 +113,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], content: Mapping[str,
             else:
                 (folder / name).unlink(missing_ok=True)
         return
-    partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = partial_beside(folder)
     partial.mkdir(parents=True)
     try:
         for name, data in files.items():
@@ -137,10 +135,7 @@ def _check_replaceable(folder: Path, scan: Mapping[str, object]) -> None:
 
 
 def _npz(values: Tensor) -> bytes:
-    by_surface: dict[str, Any] = dict(zip(SURFACES, values.float().numpy(force=True), strict=True))
-    buffer = io.BytesIO()
-    np.savez(buffer, **by_surface)
-    return buffer.getvalue()
+    return npz_bytes(dict(zip(SURFACES, values.float().numpy(force=True), strict=True)))
 
 
 @cache

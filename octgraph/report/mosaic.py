@@ -6,7 +6,6 @@ import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tifffile
 import torch
 from PIL import Image
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
+from octgraph.io.npz import npz_bytes
 from octgraph.io.results import identify
 from octgraph.io.tables import write_table
 from octgraph.mosaic.cues import vessel_view
@@ -45,8 +45,8 @@ def save_mosaic(mosaic: Mosaic, folder: Path) -> Path:
     files: dict[str, str | bytes] = {
         RECORD: json.dumps(record, indent=1),  # First, so that an interrupted folder is ours.
         "volume.tif": volume.getvalue(),
-        "surfaces.npz": _npz(dict(mosaic.surfaces)),
-        "thickness.npz": _npz({**mosaic.thickness, "share": mosaic.share.numpy()}),
+        "surfaces.npz": npz_bytes(mosaic.surfaces),
+        "thickness.npz": npz_bytes({**mosaic.thickness, "share": mosaic.share.numpy()}),
         "mosaic.html": _page(mosaic),
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -100,12 +100,6 @@ def _record(mosaic: Mosaic) -> dict[str, Any]:
         ],
         "seconds": {stage: round(seconds, 3) for stage, seconds in mosaic.seconds.items()},
     }
-
-
-def _npz(maps: dict[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, **maps)
-    return buffer.getvalue()
 
 
 def _page(mosaic: Mosaic) -> str:

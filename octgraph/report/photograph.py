@@ -1,6 +1,5 @@
 """Saving a result with its photograph: a picture of the fit, landmarks and carried tracings."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from octgraph.disc.reference import majority
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
 from octgraph.io.disc_labels import read_disc_labels
+from octgraph.io.npz import npz_bytes
 from octgraph.io.photographs import PHOTOGRAPH_FILE
 from octgraph.io.tables import write_table
 from octgraph.mosaic.cues import vessel_view
@@ -35,9 +35,8 @@ def save_registered(result: Result, folder: Path, tracings: Sequence[Path] = ())
     write_atomically(folder / FIT, encode(_overlay(result, photograph), "jpeg"))
     write_table(folder / LANDMARKS, _landmarks(photograph))
     if carried:
-        labels, buffer = majority(carried), io.BytesIO()
-        np.savez(buffer, disc=labels > 0, cup=labels == 2)
-        write_atomically(folder / TRACED, buffer.getvalue())
+        labels = majority(carried)
+        write_atomically(folder / TRACED, npz_bytes({"disc": labels > 0, "cup": labels == 2}))
 
 
 def _landmarks(photograph: Photograph) -> list[dict[str, float]]:

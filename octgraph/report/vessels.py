@@ -1,14 +1,13 @@
 """The vessels of a result, as files and as a section of its report."""
 
-import io
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from octgraph.io.npz import npz_bytes
 from octgraph.io.ply import to_ply
 from octgraph.io.results import VESSEL_FILES
 from octgraph.io.tables import table_text
@@ -36,11 +35,8 @@ def vessel_files(result: Result) -> dict[str, bytes]:
     """The arrays, the mesh and the tables of a result's vessels, by name."""
     if (vessels := result.vessels) is None:
         return {}
-    buffer = io.BytesIO()
-    arrays: dict[str, Any] = to_arrays(vessels)
-    np.savez(buffer, **arrays)
     contents = (
-        buffer.getvalue(),
+        npz_bytes(to_arrays(vessels)),
         to_ply(vessels.mesh.vertices[:, [2, 0, 1]] / 1000, vessels.mesh.faces),
         _table(segments(vessels), Segment._fields),
         _table(branchings(vessels), Branching._fields),
