@@ -1,101 +1,91 @@
-"""How quickly the viewer answers in Chromium, on a cube of 200 × 200 × 1024 voxels.
+"""How quickly the viewer answers in Chromium.
 
-    python benchmarks/viewer.py [MODEL]
-
-Each time is taken in the page, from the event to the frame that shows its outcome. Beside it is the
-CPU time of the server and the browser together, which a busy machine changes less.
+Each time is taken in the page, from the event to the frame that shows its outcome.
 """
 
 import os
 import shutil
-import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
-import numpy as np
-import psutil
-from inputs import cirrus_sized_cube
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
-import octgraph
+from octgraph.io.results import RECORD
 from octgraph.viewer.library import Library
 from octgraph.viewer.server import serving
 
-_PRELUDE = """
-const { state, heightAt, moveTo } = await import("../viewer.files/state.js");
-const { correct } = await import("../viewer.files/editing.js");
-const frame = () => new Promise(requestAnimationFrame);
-const timed = async (start, isDone) => {
-  await new Promise(resolve => setTimeout(resolve, 100));
-  const started = performance.now();
-  start();
-  do await frame(); while (!isDone());
-  return performance.now() - started;
-};
-const shows = (id, axis) => () => document.getElementById(id).dataset.index == state[axis];
-const press = key => () =>
-  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-const times = [];
-"""
+_OPENINGS, _TRIALS, _SAVES = 3, 11, 3
 _FIRST_PICTURE = """
 new MutationObserver(() => { window.firstPicture ??= performance.now(); })
   .observe(document, { subtree: true, attributeFilter: ["data-index"] });
 """
-_TRIALS = {
-    "step to the next B-scan": 'await timed(press("ArrowDown"), shows("xz", "y"))',
-    "jump to a distant B-scan": 'await timed(() => moveTo({ y: 2 + 5 * n }), shows("xz", "y"))',
-    "step to the next Y-Z slice": 'await timed(press("ArrowRight"), shows("yz", "x"))',
-    "correction of 20 to 115 µm": """await timed(() => {
-      const [y, x] = [20 + 8 * n, 180 - 7 * n];
-      Object.assign(state, { tool: "surface", surface: n % 11 });
-      const shift = (-1) ** n * (20 + 5 * n) / state.scan.spacing.z;
-      correct({ y, x, z: heightAt(n % 11, y, x) + shift });
-    }, () => state.progress.edits.length > n)""",
-}
+_PRELUDE = """
+const { state, heightAt, moveTo } = await import("../viewer.files/state.js");
+const { act, correct } = await import("../viewer.files/editing.js");
+const { size, spacing } = state.scan;
+const timed = async (start, isDone) => {
+  await new Promise(resolve => setTimeout(resolve, 100));
+  const started = performance.now();
+  start();
+  do {
+    await new Promise(requestAnimationFrame);
+    const complaint = document.querySelector("#message.failed");
+    if (complaint) throw new Error(complaint.textContent);
+  } while (!isDone());
+  return (performance.now() - started) / 1000;
+};
+const scattered = (axis, n) => Math.floor(size[axis] * ((0.1 + 0.382 * n) % 1));
+const show = y => timed(() => moveTo({ y }), () => xz.dataset.index == state.y);
+const click = n => {
+  const [surface, y, x, edits] = [n % 11, scattered("y", n), scattered("x", 2 * n), state.progress.edits];
+  const z = (heightAt(surface, y, x) || size.z / 2) + (-1) ** n * (20 + 10 * n) / spacing.z;
+  Object.assign(state, { tool: "surface", surface });
+  return timed(() => correct({ y, x, z: Math.min(Math.max(z, 0), size.z - 1) }), () => state.progress.edits !== edits);
+};
+const save = () => timed(() => act("save"), () => state.progress.isSaved);
+"""  # noqa: E501
 
 
-def _cpu_ms() -> float:
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    return 1000 * sum(sum(process.cpu_times()[:2]) for process in processes)
+def time_viewer(results_folder: Path) -> dict[str, float]:
+    """Median seconds of what a user does to the first scan in a folder, which is left as it is.
 
-
-def _trial(page: Page, script: str) -> list[float]:
-    loop = f"for (let n = 0; n < 20; n++) times.push({script}); return times;"
-    return list(page.evaluate(f"async () => {{ {_PRELUDE} {loop} }}"))
-
-
-def _save_result(folder: Path, model: str | None) -> None:
-    cube = cirrus_sized_cube()
-    np.save(folder / "cube.npy", cube.volume.numpy())
-    spacings = {key: value for key, value in vars(cube.geometry).items() if "spacing" in key}
-    scan = octgraph.read(folder / "cube.npy", region="macula", **spacings)
-    octgraph.analyse(scan, model=model).save(folder / "result")
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        _save_result(Path(folder), sys.argv[1] if sys.argv[1:] else None)
-        path = os.environ.get("OCTGRAPH_CHROMIUM") or shutil.which("chromium")
+    Each first picture comes from a new server, so it includes reading the scan. A step goes to the
+    next B-scan and a jump to a distant one, and the corrections move a surface by 20 to 120 µm.
+    """
+    record = min((*results_folder.glob(RECORD), *results_folder.glob(f"*/{RECORD}")))
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        folder = Path(shutil.copytree(record.parent, Path(scratch, "result")))
         browser = playwright.chromium.launch(
-            executable_path=path, args=["--disable-quic", "--disable-gpu"]
+            executable_path=os.environ.get("OCTGRAPH_CHROMIUM") or shutil.which("chromium"),
+            args=["--disable-quic", "--disable-gpu"],
         )
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.add_init_script(_FIRST_PICTURE)
-        with serving(Library(Path(folder, "result"))) as address:
-            started = _cpu_ms()
-            page.goto(address)
-            page.wait_for_selector("#xz[data-index]")
-            first, cpu = page.evaluate("firstPicture"), _cpu_ms() - started
-            print(f"{'ms':<28} median  worst    CPU")
-            print(f"{'first picture':<28}{first:7.0f}{'':7}{cpu:7.0f}")
-            page.wait_for_load_state("networkidle")
-            for name, script in _TRIALS.items():
-                started = _cpu_ms()
-                times = _trial(page, script)
-                cpu = (_cpu_ms() - started) / len(times)
-                print(f"{name:<28}{np.median(times):7.0f}{max(times):7.0f}{cpu:7.0f}")
-            browser.close()
+        openings = []
+        for opening in range(1, _OPENINGS + 1):
+            with serving(Library(folder)) as address, _opened(browser, address) as page:
+                openings.append(page.evaluate("firstPicture / 1000"))
+                times = _time_actions(page) if opening == _OPENINGS else {}
+        return {"first picture": median(openings), **times}
 
 
-if __name__ == "__main__":
-    main()
+def _opened(browser: Browser, address: str) -> Page:
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
+    page.add_init_script(_FIRST_PICTURE)
+    page.goto(address)
+    page.wait_for_selector("#xz[data-index]")
+    return page
+
+
+def _time_actions(page: Page) -> dict[str, float]:
+    def repeated(script: str, count: int = _TRIALS) -> float:
+        loop = f"const times = []; for (let n = 0; n < {count}; n++) times.push({script});"
+        return float(median(page.evaluate(f"async () => {{ {_PRELUDE} {loop} return times; }}")))
+
+    page.wait_for_load_state("networkidle")
+    times = {}
+    if page.evaluate("bscan.max > 0"):
+        times["step"] = repeated("await show((state.y + 1) % size.y)")
+        times["jump"] = repeated('await show(scattered("y", n))')
+    times["correction"] = repeated("await click(n)")
+    times["save"] = repeated("(await click(n), await save())", _SAVES)
+    return times
