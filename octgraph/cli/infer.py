@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from omegaconf import DictConfig
     from tqdm import tqdm
 
-    from octgraph.cohort.job import Outcome
+    from octgraph.cohort.tasks import Outcome
 
 
 def main(argv: Sequence[str]) -> int:

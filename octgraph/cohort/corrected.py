@@ -6,10 +6,9 @@ from pathlib import Path
 
 from octgraph.cohort.output import TABLE
 from octgraph.errors import InputError
-from octgraph.io.disc_results import DISC_FILE
 from octgraph.io.facts import FACTS
-from octgraph.io.results import CORRECTIONS, SCAN_COPY
-from octgraph.io.saved_result import read_corrections, read_record
+from octgraph.io.record import CORRECTIONS, DISC_FILE, SCAN_COPY, read_record
+from octgraph.io.saved_result import read_corrections
 from octgraph.io.tables import read_table, write_table
 from octgraph.surfaces import SURFACES
 

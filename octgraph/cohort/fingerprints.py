@@ -1,7 +1,6 @@
 """What a result depends on, so that one is reused only if a rerun would give the same."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -15,20 +14,15 @@ import octgraph
 from octgraph.analysis import Analyser
 from octgraph.io.formats import files_of
 from octgraph.io.manifest import Entry
+from octgraph.io.provenance import digest
 from octgraph.models.saved import copy_of_weights
-
-
-def digest(*parts: object) -> str:
-    """Sixteen hexadecimal digits that stand for `parts`."""
-    text = json.dumps(parts, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def of_method(analyser: Analyser) -> str:
     """The settings, and the weights: a model's folder may have been trained again."""
     models = [part for part in vars(analyser).values() if isinstance(part, nn.Module)]
     weights = [hashlib.sha256(safetensors.torch.save(copy_of_weights(each))) for each in models]
-    return digest(analyser.settings, [each.hexdigest() for each in weights], version("octgraph"))
+    return digest([analyser.settings, [each.hexdigest() for each in weights], version("octgraph")])
 
 
 @cache
@@ -51,4 +45,4 @@ def of_input(entry: Entry, facts: Mapping[str, str]) -> str | None:
     except OSError:
         return None
     files = {name: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states.items()}
-    return digest(files, entry.facts, facts)
+    return digest([files, entry.facts, facts])

@@ -1,23 +1,18 @@
 """A folder for each scan: its name, the record in it, and the results that it held before."""
 
-import json
 import os
 import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
 
 from filelock import FileLock
 
-from octgraph.cohort.fingerprints import digest
 from octgraph.io.atomic import partial_beside, write_atomically
 from octgraph.io.manifest import Entry
-from octgraph.io.results import FILES, FORMAT, FORMAT_VERSION, RECORD
-from octgraph.io.saved_result import AUTOMATIC
-
-Record: TypeAlias = dict[str, Any]
+from octgraph.io.provenance import digest
+from octgraph.io.record import AUTOMATIC, FILES, RECORD, Record, find_record, record_bytes
 
 EARLIER = "earlier"
 SIMULATED = (Entry(name="simulated eye", path=Path()), Entry(name="simulated disc", path=Path()))
@@ -26,16 +21,6 @@ _LONGEST_NAME = 100
 
 def address_of(entry: Entry) -> str:
     return "" if entry in SIMULATED else entry.address
-
-
-def read_record(folder: Path) -> Record | None:
-    """The content of a folder's `result.json`, if it holds one of this format."""
-    try:
-        record: Record = json.loads((folder / RECORD).read_bytes())
-        is_ours = (record["format"], record["format_version"]) == (FORMAT, FORMAT_VERSION)
-        return record if is_ours and record["scan"] and "config" in record else None
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
 
 
 def fingerprints_in(record: Record | None) -> Mapping[str, str | None]:
@@ -50,13 +35,13 @@ def assign(entries: Sequence[Entry], output: Path) -> Iterator[tuple[str, ...]]:
     owned, taken = defaultdict[str, list[str]](list), {EARLIER}
     for name in sorted(path.name for path in output.iterdir()):
         taken.add(name.casefold())
-        if not name.startswith(".") and (record := read_record(output / name)):
+        if not name.startswith(".") and (record := find_record(output / name)):
             owned[record["scan"]["path"]].append(name)
     for entry in entries:
         address = address_of(entry)
         name = _plain_name(entry)
         if address and name.casefold() in taken:
-            name = f"{name}-{digest(address)[:8]}"
+            name = f"{name}-{digest([address])[:8]}"
         if address not in owned:
             taken.add(name.casefold())
         yield tuple(owned.get(address, [name]))
@@ -65,10 +50,10 @@ def assign(entries: Sequence[Entry], output: Path) -> Iterator[tuple[str, ...]]:
 def folder_for(sha256: str | None, folders: Sequence[Path]) -> Path:
     """Of a scan's folders, the one for this content. A file that has changed gets a new one."""
     for folder in folders:
-        record = read_record(folder)
+        record = find_record(folder)
         if record["scan"]["sha256"] == sha256 if record else not os.path.lexists(folder):
             return folder
-    return folders[0].with_name(f"{folders[0].name}-{digest(sha256)[:8]}")
+    return folders[0].with_name(f"{folders[0].name}-{digest([sha256])[:8]}")
 
 
 def is_whole(folder: Path) -> bool:
@@ -82,9 +67,9 @@ def set_aside(folder: Path, successor: Record) -> None:
 
     The mark makes a rerun finish a replacement that was cut short, whatever its settings.
     """
-    if read_record(folder):
+    if find_record(folder):
         with FileLock(folder / ".lock"):  # A correction may be saved at any moment.
-            _set_aside(folder, read_record(folder) or successor, successor)
+            _set_aside(folder, find_record(folder) or successor, successor)
 
 
 def _set_aside(folder: Path, record: Record, successor: Record) -> None:
@@ -99,12 +84,12 @@ def _set_aside(folder: Path, record: Record, successor: Record) -> None:
         copy.parent.mkdir(exist_ok=True)
         partial.rename(copy)
     record["config"]["fingerprints"] = {**fingerprints_in(record), "input": None}
-    write_atomically(folder / RECORD, json.dumps(record, indent=1))
+    write_atomically(folder / RECORD, record_bytes(record))
 
 
 def _version(record: Record) -> str:
     settings = fingerprints_in(record).get("settings")
-    made = digest(settings, record["geometry"], record["measurements"])
+    made = digest([settings, record["geometry"], record["measurements"]])
     return f"{_safe(str(record['config'].get('model_name')))}-{made[:8]}"
 
 

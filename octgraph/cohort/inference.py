@@ -12,14 +12,17 @@ from typing import Any, TypeAlias, cast
 from omegaconf import DictConfig, OmegaConf
 
 from octgraph.analysis import Analyser
-from octgraph.cohort import fingerprints, folders, one_scan, pool, rows
-from octgraph.cohort.cluster import on_cluster
-from octgraph.cohort.job import Job, Outcome, Task
+from octgraph.cohort import fingerprints, folders, rows, scan_to_result
 from octgraph.cohort.output import Output
+from octgraph.cohort.tasks import Job, Outcome, Task
+from octgraph.cohort.workers import pool
+from octgraph.cohort.workers.cluster import on_cluster
 from octgraph.errors import SettingError
 from octgraph.io.discovery import find_scans
 from octgraph.io.facts import STATED
 from octgraph.io.manifest import Entry
+from octgraph.io.provenance import digest
+from octgraph.io.record import find_record
 
 Progress: TypeAlias = Callable[[Outcome, int, int], None]
 """Called with each finished scan, how many are finished and the number of scans."""
@@ -55,7 +58,7 @@ def infer(config: DictConfig, progress: Progress | None = None) -> Summary:
         facts,
         method,
         # With a letter first, a spreadsheet never takes it for a number.
-        settings=f"s{fingerprints.digest(method, fingerprints.of_code())[:11]}",
+        settings=f"s{digest([method, fingerprints.of_code()])[:11]}",
         directory=Path.cwd(),
         output=folder.absolute(),
     )
@@ -113,7 +116,7 @@ def _outcomes(job: Job, analyser: Analyser, entries: Sequence[Entry]) -> Generat
     elif config.workers == 0 or (
         config.workers is None and (len(entries) == 1 or entries == folders.SIMULATED)
     ):
-        yield from (one_scan.run(job, analyser, task) for task in tasks)
+        yield from (scan_to_result.run(job, analyser, task) for task in tasks)
     else:
         workers, threads = pool.share_cores(config.workers, len(entries))
         yield from pool.on_this_machine(
@@ -137,5 +140,5 @@ def _rows(
             "settings": job.settings,
             "path": rows.path_cell(entry),
         }
-        record = outcome.folder and folders.read_record(job.output / outcome.folder)
+        record = outcome.folder and find_record(job.output / outcome.folder)
         yield row | rows.findings(record) if record else row

@@ -11,7 +11,7 @@ from octgraph.io.discovery import find_scans
 from octgraph.io.facts import STATED
 from octgraph.io.manifest import Entry
 from octgraph.io.reading import read_entry
-from octgraph.io.results import RECORD
+from octgraph.io.record import RECORD
 from octgraph.report.saving import read_result
 from octgraph.result import Result
 

@@ -12,11 +12,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from octgraph.cohort.columns import Columns
-from octgraph.cohort.folders import EARLIER, read_record
+from octgraph.cohort.folders import EARLIER
 from octgraph.cohort.rows import LEADING, Row, findings
 from octgraph.errors import InputError
 from octgraph.io.atomic import PARTIALS, write_atomically
 from octgraph.io.manifest import split_series
+from octgraph.io.record import find_record
 from octgraph.io.tables import stream_table, write_table
 from octgraph.measure.macula import COLUMNS as MACULAR
 from octgraph.report.pages import index_page, is_our_page
@@ -115,7 +116,7 @@ class Output:
     def refresh(self, name: str) -> None:
         """Bring the row of the scan folder `name` up to date with its record."""
         with self._locked():
-            record, first = read_record(self.folder / name), next(self.rows(), None)
+            record, first = find_record(self.folder / name), next(self.rows(), None)
             if record and first:
                 cells, state = findings(record), Columns.read(self._state)
                 state.note_found(cells)

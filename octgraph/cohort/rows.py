@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from octgraph.cohort.folders import Record, address_of, fingerprints_in
+from octgraph.cohort.folders import address_of, fingerprints_in
 from octgraph.io.facts import FACTS
 from octgraph.io.manifest import Entry
+from octgraph.io.record import Record
 from octgraph.measure.macula import COLUMNS as MACULAR
 from octgraph.measure.quality import COLUMNS as QUALITY
 

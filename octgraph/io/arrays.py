@@ -92,6 +92,15 @@ def _flattened(struct: dict[str, Any], prefix: str = "") -> dict[str, Array]:
     return arrays
 
 
+def check_map_size(path: Path, shape: Sequence[int], wanted: Sequence[int], hint: str = "") -> None:
+    """Refuse a map seen from above unless it has its scan's `wanted` B-scans and A-scans."""
+    if tuple(shape) != tuple(wanted):
+        raise InputError(
+            f"{path} has {'×'.join(map(str, shape))} pixels, but its scan has "
+            f"{wanted[0]} B-scans of {wanted[1]} A-scans.{hint}"
+        )
+
+
 def layouts(array: Array, sizes: dict[str, int]) -> list[tuple[str, ...]]:
     """Every order of the named axes that gives the array's shape. Axes of size 1 are left out.
 

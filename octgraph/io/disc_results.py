@@ -9,10 +9,9 @@ import torch
 
 from octgraph.io.disc_labels import read_disc_labels
 from octgraph.io.npz import npz_bytes
+from octgraph.io.record import DISC_FILE
 from octgraph.optic_disc import Disc
 from octgraph.result import Result
-
-DISC_FILE = "disc.npz"
 
 
 def disc_files(result: Result) -> dict[str, bytes]:

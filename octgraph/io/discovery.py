@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from octgraph.errors import InputError
-from octgraph.io.cirrus import is_sibling
 from octgraph.io.formats import exports_among, list_scans, reader_of
 from octgraph.io.manifest import Entry, read_manifest, split_series
-from octgraph.io.series import listing, sort_images
-from octgraph.io.signatures import is_dicom, is_heyex
+from octgraph.io.readers.cirrus import is_sibling
+from octgraph.io.readers.series import listing, sort_images
+from octgraph.io.readers.signatures import is_dicom, is_heyex
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")
 _MAY_HOLD_SEVERAL = ("vol", "heyex", "e2e", "dicom", "matlab")
@@ -68,7 +68,7 @@ def _identity(entry: Entry) -> object:
     """All the files of a DICOM series stand for the same scan."""
     with suppress(InputError, OSError):
         if is_dicom(entry.path):
-            from octgraph.io.dicom_files import brief
+            from octgraph.io.readers.dicom_files import brief
 
             if group := brief(entry.path).group:
                 return os.path.realpath(entry.path.parent), group, entry.series

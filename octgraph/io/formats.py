@@ -6,11 +6,11 @@ from importlib import import_module
 from pathlib import Path
 
 from octgraph.errors import InputError
-from octgraph.io.cirrus import cirrus_facts, cirrus_person, read_cirrus
-from octgraph.io.images import IMAGE_SUFFIXES, read_array, read_image
 from octgraph.io.pixels import Pixels
-from octgraph.io.series import bscan_files, listing, read_series, sort_images
-from octgraph.io.signatures import is_dicom, is_heyex
+from octgraph.io.readers.cirrus import cirrus_facts, cirrus_person, read_cirrus
+from octgraph.io.readers.images import IMAGE_SUFFIXES, read_array, read_image
+from octgraph.io.readers.series import bscan_files, listing, read_series, sort_images
+from octgraph.io.readers.signatures import is_dicom, is_heyex
 from octgraph.io.stored import Content, Stored
 
 READERS = {
@@ -72,7 +72,7 @@ def exports_among(files: list[Path]) -> list[Path]:
     """Heidelberg's XML exports, and the first file of each DICOM scan."""
     exports = [file for file in files if is_heyex(file)]
     if dicoms := [file for file in files if is_dicom(file)]:
-        exports += import_module("octgraph.io.dicom_files").first_files(dicoms)
+        exports += import_module("octgraph.io.readers.dicom_files").first_files(dicoms)
     return exports
 
 
@@ -97,7 +97,7 @@ def _in_file(path: Path) -> list[Stored]:
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
     if module:
-        return list(import_module(f"octgraph.io.{module}").list_scans(path))
+        return list(import_module(f"octgraph.io.readers.{module}").list_scans(path))
     stored = partial(Stored, load=partial(_plain, _PLAIN[suffix], path), files=[path])
     if suffix == ".img":
         return [stored(facts=cirrus_facts(path), device="Zeiss Cirrus", person=cirrus_person(path))]

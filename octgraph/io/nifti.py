@@ -6,10 +6,10 @@ import nibabel
 import numpy as np
 import torch
 
-from octgraph.io.containers import RAS
 from octgraph.io.formats import reader_of
 from octgraph.io.pixels import Pixels
-from octgraph.io.volumes import Lattice, open_volume
+from octgraph.io.readers.containers import RAS
+from octgraph.io.readers.volumes import Lattice, open_volume
 from octgraph.layers.masks import surfaces_to_mask
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES, Surfaces

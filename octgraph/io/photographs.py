@@ -9,10 +9,11 @@ from PIL import Image
 from octgraph.errors import InputError
 from octgraph.io.npz import npz_bytes
 from octgraph.io.pixels import Pixels
+from octgraph.io.record import PHOTOGRAPH_FILE as PHOTOGRAPH_FILE
 from octgraph.io.stored import decoding
 from octgraph.photograph import Photograph
 
-PHOTOGRAPH_FILE, FORMAT_VERSION = "photograph.npz", 1
+FORMAT_VERSION = 1
 MAX_PIXELS = 60_000_000
 
 

@@ -1,14 +1,10 @@
-"""The files in a scan's result folder, and the rules for replacing them."""
+"""A result as the files of its folder, and the rules for replacing them."""
 
 import hashlib
-import json
 import math
-import platform
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +12,21 @@ from torch import Tensor
 
 from octgraph.errors import InputError
 from octgraph.io.atomic import partial_beside, write_atomically
-from octgraph.io.disc_results import DISC_FILE, disc_files, disc_record
+from octgraph.io.disc_results import disc_files, disc_record
 from octgraph.io.exports import chosen_formats, export_hashes, exported, replace_exports
 from octgraph.io.npz import npz_bytes
-from octgraph.io.photographs import PHOTOGRAPH_FILE, photograph_files
+from octgraph.io.photographs import photograph_files
+from octgraph.io.provenance import versions
+from octgraph.io.record import CORRECTIONS as CORRECTIONS
+from octgraph.io.record import FILES as FILES
+from octgraph.io.record import FORMAT, find_record, record_bytes
+from octgraph.io.record import RECORD as RECORD
+from octgraph.io.record import SCAN_COPY as SCAN_COPY
+from octgraph.io.record import VESSEL_FILES as VESSEL_FILES
+from octgraph.io.record import stored_scan as stored_scan
 from octgraph.result import Result
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES
-
-FORMAT, FORMAT_VERSION = "octgraph result", 1
-RECORD, CORRECTIONS, SCAN_COPY = "result.json", "corrections.json", "scan_copy.npy"
-VESSEL_FILES = ("vessels.npz", "vessels.ply", "vessel_segments.csv", "vessel_branchings.csv")
-FILES = (
-    "surfaces.npz",
-    "uncertainty.npz",
-    DISC_FILE,
-    *VESSEL_FILES,
-    PHOTOGRAPH_FILE,
-    SCAN_COPY,
-    CORRECTIONS,
-    "report.html",
-    "preview.jpg",
-    RECORD,
-)
 
 
 def identify(scan: Scan) -> dict[str, str | None]:
@@ -49,16 +37,6 @@ def identify(scan: Scan) -> dict[str, str | None]:
         digest = hashlib.sha256(voxels.contiguous().numpy(force=True).data).hexdigest()
     series = f"#{scan.series}" if scan.series else ""
     return {"path": f"{scan.path.resolve()}{series}" if scan.path else None, "sha256": digest}
-
-
-def stored_scan(folder: Path) -> dict[str, str | None] | None:
-    """The identity of the scan whose result lies in `folder`, if one of this format does."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-        is_ours = (record["format"], record["format_version"]) == (FORMAT, FORMAT_VERSION)
-        return {key: record["scan"][key] for key in ("path", "sha256")} if is_ours else None
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
 
 
 def rounded(measurements: Mapping[str, float]) -> dict[str, float | None]:
@@ -82,8 +60,7 @@ def arrays(result: Result) -> dict[str, bytes]:
 def record(result: Result) -> dict[str, Any]:
     """The content of `result.json`."""
     return {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **FORMAT,
         "scan": {**identify(result.scan), "shape": list(result.scan.volume.shape)},
         "device": result.scan.device,
         "geometry": asdict(result.scan.geometry),
@@ -94,7 +71,7 @@ def record(result: Result) -> dict[str, Any]:
         **disc_record(result),
         "measurements": rounded(result.measurements),
         "config": result.config,
-        "versions": _versions(),
+        "versions": versions("octgraph", "torch", "numpy", "numba"),
         "seconds": {stage: round(seconds, 3) for stage, seconds in result.seconds.items()},
     }
 
@@ -102,10 +79,10 @@ def record(result: Result) -> dict[str, Any]:
 def write_folder(folder: Path, files: Mapping[str, bytes], content: Mapping[str, Any]) -> None:
     """Write `files` and the record `content`. A new folder appears whole, or not at all."""
     content = {**content, "exports": export_hashes(files)}
-    files = {**files, RECORD: json.dumps(content, indent=1, default=str).encode()}
+    files = {**files, RECORD: record_bytes(content)}
     if folder.exists():
         _check_replaceable(folder, content["scan"])
-        earlier = json.loads((folder / RECORD).read_bytes()) if stored_scan(folder) else {}
+        earlier = find_record(folder) or {}
         replace_exports(folder, files, written=earlier.get("exports", {}))
         for name in FILES:
             if name in files:
@@ -136,9 +113,3 @@ def _check_replaceable(folder: Path, scan: Mapping[str, object]) -> None:
 
 def _npz(values: Tensor) -> bytes:
     return npz_bytes(dict(zip(SURFACES, values.float().numpy(force=True), strict=True)))
-
-
-@cache
-def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("octgraph", "torch", "numpy", "numba")}
-    return {**packages, "python": platform.python_version()}

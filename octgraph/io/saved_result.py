@@ -4,33 +4,26 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from octgraph.errors import InputError
-from octgraph.io import results
 from octgraph.io.disc_results import read_disc
 from octgraph.io.facts import FACTS
 from octgraph.io.magnification import as_recorded
 from octgraph.io.manifest import split_series
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.reading import read
+from octgraph.io.record import AUTOMATIC as AUTOMATIC
+from octgraph.io.record import CORRECTIONS, SCAN_COPY
+from octgraph.io.record import read_record as read_record
 from octgraph.io.stored import decoding
 from octgraph.result import Edit, Point, Result
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import SURFACES, Surfaces
 
-AUTOMATIC = "automatic"
 _FORMAT, _FORMAT_VERSION = "octgraph corrections", 1
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    """The content of a result's `result.json`."""
-    if results.stored_scan(folder) is None:
-        raise InputError(f"{folder} holds no result that this version of octgraph wrote.")
-    return dict(json.loads((folder / results.RECORD).read_bytes()))
 
 
 def read_scan(folder: Path, moved_to: Path | None = None) -> Scan:
@@ -38,8 +31,8 @@ def read_scan(folder: Path, moved_to: Path | None = None) -> Scan:
     record = read_record(folder)
     geometry, address = Geometry(**record["geometry"]), record["scan"]["path"]
     if address is None:
-        with decoding(folder / results.SCAN_COPY, "a copy of a scan"):
-            voxels = torch.from_numpy(np.load(folder / results.SCAN_COPY, allow_pickle=False))
+        with decoding(folder / SCAN_COPY, "a copy of a scan"):
+            voxels = torch.from_numpy(np.load(folder / SCAN_COPY, allow_pickle=False))
         return Scan(voxels, geometry, sha256=record["scan"]["sha256"])
     parts = Path(address).parts
     moved = [moved_to.joinpath(*parts[start:]) for start in range(1, len(parts)) if moved_to]
@@ -88,7 +81,7 @@ def read_saved(folder: Path, scan: Scan) -> Result:
 
 def read_corrections(folder: Path) -> tuple[tuple[Edit, ...], str | None]:
     """The edits that were saved in `folder`, and the model on whose surfaces they were made."""
-    if not (path := folder / results.CORRECTIONS).exists():
+    if not (path := folder / CORRECTIONS).exists():
         return (), None
     with decoding(path, "a list of corrections"):
         stored = json.loads(path.read_bytes())
@@ -105,7 +98,7 @@ def correction_files(edits: Sequence[Edit], model: str | None) -> Mapping[str, b
         "model": model,
         "edits": [edit._asdict() for edit in edits],
     }
-    return {results.CORRECTIONS: json.dumps(content, indent=1).encode()} if edits else {}
+    return {CORRECTIONS: json.dumps(content, indent=1).encode()} if edits else {}
 
 
 def _by_surface(path: Path, scan: Scan) -> torch.Tensor:

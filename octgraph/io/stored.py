@@ -92,4 +92,4 @@ def extra(module: str, name: str, path: Path) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(f"{path} needs {module}: pip install 'octgraph[{name}]'") from None
+        raise InputError(f'{path} needs {module}: pip install ".[{name}]" in the clone') from None

@@ -13,7 +13,7 @@ from octgraph.errors import InputError, SettingError
 from octgraph.io.arrays import Array, arranged, is_image, layouts, read_arrays, suffix_of
 from octgraph.io.formats import choose_scan, list_scans, reader_of
 from octgraph.io.manifest import split_series
-from octgraph.io.signatures import is_heyex
+from octgraph.io.readers.signatures import is_heyex
 from octgraph.layers.masks import UNKNOWN, mask_to_surfaces, out_of_order
 from octgraph.surfaces import SURFACES
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.errors import InputError
-from octgraph.io.arrays import Array, is_image, read_arrays
+from octgraph.io.arrays import Array, check_map_size, is_image, read_arrays
 
 
 def read_vessel_maps(
@@ -56,9 +56,5 @@ def read_centrelines(path: Path) -> Array:
 
 
 def _on_grid(path: Path, array: Array, shape: Sequence[int]) -> NDArray[np.float32]:
-    if array.shape != tuple(shape):
-        raise InputError(
-            f"{path} has {'×'.join(map(str, array.shape))} pixels, but its scan has "
-            f"{shape[0]} B-scans of {shape[1]} A-scans."
-        )
+    check_map_size(path, array.shape, shape)
     return array.astype(np.float32)

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from octgraph import Analyser
-from octgraph.cohort import fingerprints, one_scan
+from octgraph.cohort import fingerprints, scan_to_result
 from octgraph.cohort.output import Output, refresh
 from octgraph.config import compose
 from octgraph.experiment.predictions import _current
@@ -163,12 +163,12 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(study, monkeypatch, capsys)
 
 
 def test_an_interrupted_run_keeps_what_it_finished(study, monkeypatch):
-    def read_entry(entry, real=one_scan.read_entry, **facts):
+    def read_entry(entry, real=scan_to_result.read_entry, **facts):
         if entry.path.stem == "b":
             raise KeyboardInterrupt
         return real(entry, **facts)
 
-    monkeypatch.setattr(one_scan, "read_entry", read_entry)
+    monkeypatch.setattr(scan_to_result, "read_entry", read_entry)
     assert study.infer(study.scan("a"), study.scan("b")) == 130
     assert means(study.table()) == [("a", "250.0")]
 

@@ -10,7 +10,7 @@ import joblib
 import psutil
 import pytest
 
-from octgraph.cohort import cluster, pool
+from octgraph.cohort.workers import cluster, pool
 from octgraph.graph import machine
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals")

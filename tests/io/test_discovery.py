@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 from octgraph.errors import InputError
-from octgraph.io import exports, results
+from octgraph.io import exports, record
 from octgraph.io.discovery import find_scans
 from octgraph.report.photograph import FIT
 
@@ -59,7 +59,7 @@ def test_a_study_folder(tmp_path):
 
 def test_a_result_saved_among_scans_hides_none_of_them(tmp_path):
     (tmp_path / "visit2").mkdir()
-    ours = (*results.FILES, exports.IOWA, exports.LABELS, exports.SCAN, FIT)
+    ours = (*record.FILES, exports.IOWA, exports.LABELS, exports.SCAN, FIT)
     for name in (*ours, f"0a1b2c3d_{exports.LABELS}", "eye.npy", "visit2/eye.npy"):
         (tmp_path / name).touch()
     found = [entry.path for entry in find_scans([str(tmp_path)])]

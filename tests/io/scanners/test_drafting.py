@@ -76,6 +76,7 @@ def test_infer_gives_every_scan_a_row_and_tells_no_name(save, make_eye, tmp_path
                 f"output={output}",
                 "export=[iowa,nifti]",
                 "model=graph",
+                "workers=0",
             ]
         )
         == 0

@@ -10,9 +10,9 @@ import torch
 
 import octgraph
 from octgraph.errors import InputError
-from octgraph.io.containers import open_container
 from octgraph.io.discovery import find_scans
 from octgraph.io.formats import files_of
+from octgraph.io.readers.containers import open_container
 from octgraph.io.reading import read_entry
 from octgraph.io.tracings import read_tracing
 
@@ -199,7 +199,7 @@ def test_a_matlab_file_with_two_volumes(tmp_path, make_eye):
 def test_a_missing_extra_gives_its_install_command(save, make_eye, monkeypatch):
     path = save("mat73", make_eye())
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(InputError, match=r"pip install 'octgraph\[hdf\]'"):
+    with pytest.raises(InputError, match=r'pip install "\.\[hdf\]"'):
         octgraph.read(path)
 
 

@@ -6,8 +6,8 @@ import uuid
 from collections.abc import Generator, Iterable
 from functools import partial
 
-from octgraph.cohort.job import Job, Outcome, Task, failure
-from octgraph.cohort.pool import as_finished, attempt, worker_for
+from octgraph.cohort.tasks import Job, Outcome, Task, failure
+from octgraph.cohort.workers.pool import as_finished, attempt, worker_for
 from octgraph.errors import OctgraphError, SettingError
 
 _AHEAD = 2000
@@ -22,7 +22,7 @@ def on_cluster(
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise SettingError("cluster= needs Dask: pip install 'octgraph[cluster]'") from None
+        raise SettingError('cluster= needs Dask: pip install ".[cluster]" in the clone') from None
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as refusal:

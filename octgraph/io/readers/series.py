@@ -10,8 +10,8 @@ import numpy as np
 
 from octgraph.errors import InputError
 from octgraph.io.arrays import natural_order
-from octgraph.io.images import IMAGE_SUFFIXES, is_stack, read_image
 from octgraph.io.pixels import Pixels, check_size
+from octgraph.io.readers.images import IMAGE_SUFFIXES, is_stack, read_image
 
 _DIGITS = re.compile(r"\d+")
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
 
-from octgraph.cohort.job import Job, Outcome, Task, failure
-from octgraph.cohort.worker import CrashError, Worker
+from octgraph.cohort.tasks import Job, Outcome, Task, failure
+from octgraph.cohort.workers.child import CrashError, Worker
 
 _WORKER_BYTES = 1_500_000_000
 
@@ -29,7 +29,7 @@ def worker_for(job: Job, threads: int) -> Worker[Task, Outcome]:
 
 
 def _start(job: Job) -> Callable[[Task], Outcome]:
-    from octgraph.cohort.one_scan import start  # Only the child needs torch.
+    from octgraph.cohort.scan_to_result import start  # Only the child needs torch.
 
     return start(job)
 

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from octgraph.analysis import Analyser
 from octgraph.cohort import fingerprints, folders
-from octgraph.cohort.job import Job, Outcome, Task, failure
+from octgraph.cohort.tasks import Job, Outcome, Task, failure
 from octgraph.errors import OctgraphError, SettingError
 from octgraph.io import results
 from octgraph.io.manifest import Entry
 from octgraph.io.reading import read_entry
+from octgraph.io.record import find_record
 from octgraph.scan import Scan
 
 
@@ -59,7 +60,7 @@ def _outcome(job: Job, analyser: Analyser, task: Task) -> Outcome:
     state = fingerprints.of_input(entry, job.facts) if folders.address_of(entry) else "none"
     marks = {"settings": job.settings, "input": state}
     for folder in own if state and not entry.faults else ():
-        is_current = folders.fingerprints_in(folders.read_record(folder)) == marks
+        is_current = folders.fingerprints_in(find_record(folder)) == marks
         if is_current and folders.is_whole(folder):
             return _stored(task, folder)._replace(is_reused=True)
 
@@ -90,7 +91,7 @@ def _read(job: Job, entry: Entry) -> Scan:
 
 def _stored(task: Task, folder: Path) -> Outcome:
     """From the record, which also holds the corrections that were carried over."""
-    if not (record := folders.read_record(folder)):
+    if not (record := find_record(folder)):
         return failure(task, f"Its result in {folder} cannot be read back.")
     reason = " ".join(record["reasons"])
     return Outcome(task.number, task.entry.name, record["status"], reason, folder.name)

@@ -11,9 +11,9 @@ from pydicom import Dataset
 from pydicom.pixels import get_decoder, iter_pixels
 
 from octgraph.errors import InputError
-from octgraph.io.dicom_files import beside, brief, files_of_scan, parsing
-from octgraph.io.layout import Layout, lay_out
 from octgraph.io.pixels import Pixels, as_bscans, check_size
+from octgraph.io.readers.dicom_files import beside, brief, files_of_scan, parsing
+from octgraph.io.readers.layout import Layout, lay_out
 from octgraph.io.stored import Content, Picture, Stored
 
 _CIRRUS = "Cirrus often scrambles the pixels of its DICOM files. Export the .img cube instead."

@@ -11,8 +11,8 @@ import pydicom
 from pydicom.uid import OphthalmicTomographyImageStorage, RawDataStorage
 
 from octgraph.errors import InputError
-from octgraph.io.series import listing
-from octgraph.io.signatures import is_dicom
+from octgraph.io.readers.series import listing
+from octgraph.io.readers.signatures import is_dicom
 from octgraph.io.stored import decoding
 
 _TAGS = [

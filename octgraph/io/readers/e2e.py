@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from octgraph.errors import InputError
-from octgraph.io import heidelberg
 from octgraph.io.facts import ESTIMATE, Facts
-from octgraph.io.layout import Layout
 from octgraph.io.pixels import Pixels, check_size
+from octgraph.io.readers import heidelberg
+from octgraph.io.readers.layout import Layout
 from octgraph.io.stored import Content, Picture, Stored, decoding, mapped, text
 
 UM_PER_DEGREE = 293.4

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from octgraph.io.facts import Facts
-from octgraph.io.layout import Layout, lay_out
 from octgraph.io.pixels import Pixels
+from octgraph.io.readers.layout import Layout, lay_out
 
 DEVICE = "Heidelberg Spectralis"
 SPACING_Z_UM = 3.87167

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from octgraph.errors import InputError
-from octgraph.io import heidelberg
-from octgraph.io.layout import Layout
 from octgraph.io.pixels import Pixels, check_size
+from octgraph.io.readers import heidelberg
+from octgraph.io.readers.layout import Layout
 from octgraph.io.stored import Content, Picture, Stored, decoding, text
 
 _KIND = "a Heidelberg .vol file"

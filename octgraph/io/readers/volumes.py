@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from octgraph.errors import InputError
-from octgraph.io.containers import Container, open_container
 from octgraph.io.facts import SPACING_RANGES_UM, Facts
 from octgraph.io.pixels import Pixels, as_bscans, check_size
+from octgraph.io.readers.containers import Container, open_container
 from octgraph.io.stored import Content, Stored, decoding
 
 _KIND = "a volume"
