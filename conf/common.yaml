@@ -6,4 +6,5 @@ defaults:
 inputs: [] # the command's bare arguments
 model_name: null # what tables call the model; by default, the name it was chosen by
 solver: pseudoflow # or pymaxflow
+device: auto # a GPU if there is one; or cpu, cuda, cuda:1
 trust: [] # modules outside octgraph that a saved model may import

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ import torch
 from omegaconf import DictConfig, OmegaConf
 
 from octgraph.config import build_choice, build_model, compose
+from octgraph.device import CPU, moved, on_device, usable_gpus
 from octgraph.errors import InputError, NoRetinaError
 from octgraph.io.exports import chosen_formats
 from octgraph.io.facts import contradictions, estimates
@@ -27,7 +29,7 @@ from octgraph.scan import Scan
 from octgraph.vessels.measures import measure_vessels
 from octgraph.vessels.sampling import too_sparse
 
-_OF_THE_RUN = ("inputs", "output", "scan", "workers", "cluster", "timeout_s")
+_OF_THE_RUN = ("inputs", "output", "scan", "workers", "cluster", "timeout_s", "device")
 
 
 def analyse(
@@ -37,6 +39,7 @@ def analyse(
     disc: str | Path | None = None,
     solver: str | None = None,
     vessels: str | Path | None = None,
+    device: str | torch.device | None = None,
 ) -> Result:
     """Find a scan's surfaces and measure its layers.
 
@@ -47,7 +50,7 @@ def analyse(
         raise InputError("Give a scan's facts when you read it: octgraph.read(path, eye='OD').")
     built = model if isinstance(model, LayerModel) else None
     named = model if built is None else None
-    choices = {"model": named, "disc": disc, "solver": solver, "vessels": vessels}
+    choices = {"model": named, "disc": disc, "solver": solver, "vessels": vessels, "device": device}
     chosen = [f"{key}={value}" for key, value in choices.items() if value is not None]
     return Analyser(compose("infer", [*chosen, *overrides]), built)(scan)
 
@@ -60,6 +63,8 @@ class Analyser:
 
     def __init__(self, config: DictConfig | None = None, model: LayerModel | None = None) -> None:
         config = compose("infer") if config is None else config
+        self.device = str(config.device)
+        usable_gpus(self.device)  # a wrong name is refused before any scan is read
         self.model = build_model(config) if model is None else model.eval()
         self.disc_model = cast(DiscModel, build_choice(config, "disc", DiscModel))
         self.vessel_model = build_choice(config, "vessels", VesselModel) if config.vessels else None
@@ -80,28 +85,43 @@ class Analyser:
                 f"Only a Scan or a path can be analysed, not a {type(scan).__name__}. "
                 "Wrap an array as octgraph.Scan(volume, octgraph.Geometry(...))."
             )
-        started = time.perf_counter()
-        with torch.no_grad():
-            scan = with_region(scan)
-            outlined = find_disc(scan, self.disc_model)
-            seconds = {"disc": time.perf_counter() - started}
-            surfaces = segment_about_disc(scan, self.model, outlined)
+        return measure(on_device(self.device, partial(self._find, moved(scan, CPU))))
+
+    @torch.no_grad()
+    def _find(self, scan: Scan, device: torch.device) -> Result:
+        """Run the models on `device`, and bring what they find back to the CPU."""
+        for model in filter(None, (self.model, self.disc_model, self.vessel_model)):
+            model.to(device)
+        watch = _Stopwatch()
+        there = with_region(replace(scan, volume=scan.volume.to(device)))
+        outlined = find_disc(there, self.disc_model)
+        watch.lap("disc")
+        surfaces = segment_about_disc(there, self.model, outlined)
         if not surfaces.heights.isfinite().any():
             raise NoRetinaError(f"{scan.path or 'The scan'} shows no retina.")
-        seconds["segment"] = time.perf_counter() - started - seconds["disc"]
+        watch.lap("segment")
         vessels = None
-        if self.vessel_model is not None and not too_sparse(scan):
-            (vessels,) = self.vessel_model([scan], [surfaces])
-            seconds["vessels"] = time.perf_counter() - started - sum(seconds.values())
+        if self.vessel_model is not None and not too_sparse(there):
+            (vessels,) = self.vessel_model([there], [surfaces])
+            watch.lap("vessels")
         found = Result(
-            scan=scan,
+            scan=replace(scan, geometry=there.geometry),
             surfaces=surfaces,
             disc=outlined[0] if outlined else None,
             vessels=vessels,
             config=self.settings,
-            seconds=seconds,
+            seconds=watch.seconds,
+            computed_on=str(device),
         )
-        return measure(found)
+        return moved(found, CPU)
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.started, self.seconds = time.perf_counter(), dict[str, float]()
+
+    def lap(self, stage: str) -> None:
+        self.seconds[stage] = time.perf_counter() - self.started - sum(self.seconds.values())
 
 
 def measure(found: Result) -> Result:

@@ -58,6 +58,8 @@ class Result:
     """Why measurements are empty, where that is no fault of the scan."""
     config: Mapping[str, Any] = field(default_factory=dict)
     seconds: Mapping[str, float] = field(default_factory=dict)
+    computed_on: str = "cpu"
+    """The device that ran the models, such as `cuda:0`. A result's tensors are on the CPU."""
     edits: tuple[Edit, ...] = ()
     """The corrections that it holds, oldest first."""
     automatic: "Result | None" = None

@@ -2,6 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
+
+from .pretend_gpu import install
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +14,31 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no real scans in {folder}; set OCTGRAPH_DATA")
     return folder
+
+
+@pytest.fixture
+def gpu(request):
+    """A real GPU if there is one, and otherwise the pretend one."""
+    if torch.cuda.is_available():
+        return torch.device("cuda:0")
+    return request.getfixturevalue("pretend_gpu")
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """The device of `pretend_gpu.py`, which `device=auto` chooses while the test lasts."""
+    monkeypatch.setattr(install(), "count", 1)
+    monkeypatch.setattr("octgraph.device.GPU", "pretend")
+    with torch.autograd.set_multithreading_enabled(False):  # autograd has no thread for it
+        yield torch.device("pretend:0")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in getattr(item, "fixturenames", ()):
+            item.add_marker("gpu")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: uses a GPU, or a pretend one where there is none")
