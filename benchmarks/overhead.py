@@ -18,10 +18,10 @@ from pathlib import Path
 import torch
 
 from octgraph.config import build_model, compose
-from octgraph.experiment import loop
-from octgraph.experiment.data import ScanData
-from octgraph.experiment.method import Method
-from octgraph.experiment.task import LayerTask
+from octgraph.experiment.data.loaders import ScanData
+from octgraph.experiment.fitting import loop
+from octgraph.experiment.fitting.method import Method
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.scan import Scan
 from octgraph.simulate import simulate_eye
 from octgraph.transforms import SearchSurfacesd, as_image

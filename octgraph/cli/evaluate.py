@@ -29,7 +29,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from omegaconf import DictConfig
 
-    from octgraph.experiment.run import Outcome
+    from octgraph.experiment.runs.stored import Outcome
 
 
 def main(argv: Sequence[str]) -> int:

@@ -5,11 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.comparison import compare_runs
-from octgraph.experiment.output import REPORT_FILES, write_report
-from octgraph.experiment.plots import SUFFIXES, write_plots
-from octgraph.experiment.run import FORMAT_VERSION, UNFINISHED, Run, is_finished, read_run
-from octgraph.experiment.scores import GRADERS
+from octgraph.experiment.report.files import write_report
+from octgraph.experiment.report.plots import SUFFIXES, write_plots
+from octgraph.experiment.runs.stored import (
+    FORMAT_VERSION,
+    REPORT_FILES,
+    UNFINISHED,
+    Run,
+    is_finished,
+    read_run,
+)
+from octgraph.experiment.scoring.scores import GRADERS
+from octgraph.experiment.scoring.side_by_side import compare_runs
 from octgraph.io.arrays import natural_order
 from octgraph.io.atomic import write_atomically
 

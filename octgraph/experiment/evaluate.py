@@ -11,13 +11,14 @@ from torch import nn
 
 from octgraph.config import build_choice
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.dataset import Case, check_dataset
-from octgraph.experiment.groundwork import Groundwork
-from octgraph.experiment.predictions import find_predictions
-from octgraph.experiment.run import Outcome
+from octgraph.experiment.data.cases import Case, check_dataset
+from octgraph.experiment.data.groundwork import Groundwork
+from octgraph.experiment.report.files import finish_run
+from octgraph.experiment.runs.foreign import find_predictions
+from octgraph.experiment.runs.stored import Outcome
+from octgraph.experiment.runs.writer import RunWriter, check_output
 from octgraph.experiment.tasks import configured_task
 from octgraph.experiment.wording import some
-from octgraph.experiment.writer import RunWriter, check_output
 from octgraph.io.facts import FACTS
 from octgraph.io.manifest import Fault
 from octgraph.models.saved import seen_images
@@ -73,7 +74,7 @@ def evaluate(
             failed.append(outcome)
         if on_scan:
             on_scan(outcome, number, len(cases))
-    return Evaluation(folder, writer.finish(cases), failed)
+    return Evaluation(folder, finish_run(writer, cases), failed)
 
 
 def _unused(folder: Path) -> Path:

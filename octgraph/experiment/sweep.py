@@ -16,8 +16,8 @@ from omegaconf import DictConfig
 
 from octgraph.config import name_model, quote
 from octgraph.errors import OctgraphError, SettingError
-from octgraph.experiment.resume import free_folder
-from octgraph.experiment.run import UNFINISHED, is_finished
+from octgraph.experiment.runs.resume import free_folder
+from octgraph.experiment.runs.stored import UNFINISHED, is_finished
 from octgraph.io.atomic import write_atomically
 
 Launch: TypeAlias = Callable[[Callable[[DictConfig], None], Sequence[str]], None]

@@ -17,20 +17,22 @@ from torch import nn
 
 from octgraph.config import build
 from octgraph.errors import SettingError
-from octgraph.experiment import one_shot, resume, tuning
-from octgraph.experiment.cache import Cache, digest
-from octgraph.experiment.dataset import Case, check_dataset
-from octgraph.experiment.folds import CrossValidation, numbers, sides, subjects_of, write_folds
-from octgraph.experiment.method import Method, check_count, plain, recipe_of
-from octgraph.experiment.run import is_finished, read_run
-from octgraph.experiment.scores import COVERAGE, MEAN, OVERALL, by_subject, score_runs
-from octgraph.experiment.simulated import remembered, write_simulated_dataset
-from octgraph.experiment.task import Task
+from octgraph.experiment.data.cache import Cache, digest
+from octgraph.experiment.data.cases import Case, check_dataset
+from octgraph.experiment.data.folds import CrossValidation, numbers, sides, subjects_of, write_folds
+from octgraph.experiment.data.simulated import remembered, write_simulated_dataset
+from octgraph.experiment.fitting import one_shot, tuning
+from octgraph.experiment.fitting.method import Method, check_count, plain, recipe_of
+from octgraph.experiment.report.files import finish_run
+from octgraph.experiment.report.worst import draw_worst
+from octgraph.experiment.runs import resume
+from octgraph.experiment.runs.stored import is_finished, read_run
+from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.scoring.scores import COVERAGE, MEAN, OVERALL, by_subject, score_runs
 from octgraph.experiment.tasks import configured_task
+from octgraph.experiment.tasks.base import Task
 from octgraph.experiment.tracking import Tracker, tracking
 from octgraph.experiment.wording import counted, some
-from octgraph.experiment.worst import draw_worst
-from octgraph.experiment.writer import RunWriter
 from octgraph.io.atomic import write_atomically
 from octgraph.io.facts import FACTS
 from octgraph.io.tables import write_table
@@ -141,7 +143,7 @@ class _Experiment:
                     run = writer.so_far(self.tested)
                     for path in draw_worst(run, self.tested, self.config.pictures):
                         tracker.picture(path)
-                return writer.finish(self.tested)
+                return finish_run(writer, self.tested)
 
     def _outline(self) -> str:
         subjects, folds = len(subjects_of(self.cases)), len(numbers(self.folds))

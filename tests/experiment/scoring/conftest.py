@@ -3,9 +3,10 @@ import csv
 import numpy as np
 import pytest
 
-from octgraph.experiment.dataset import check_dataset
-from octgraph.experiment.task import LayerTask
-from octgraph.experiment.writer import RunWriter
+from octgraph.experiment.data.cases import check_dataset
+from octgraph.experiment.report.files import finish_run
+from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.surfaces import SURFACES
 
 
@@ -61,7 +62,7 @@ class Study:
             heights = None if offset is None else (self.truth + offset).astype(np.float32)
             seconds = None if offset is None else index + 1
             writer.record(case, heights, fold=folds[index] if folds else None, seconds=seconds)
-        self.text = writer.finish(cases)
+        self.text = finish_run(writer, cases)
         return folder
 
 

@@ -8,10 +8,10 @@ from scipy import stats
 from octgraph.cli.main import main
 from octgraph.errors import InputError, SettingError
 from octgraph.experiment.compare import compare, find_runs, run_names
-from octgraph.experiment.comparison import compare_runs
-from octgraph.experiment.run import read_run
-from octgraph.experiment.scores import EACH_OTHER, GRADERS, MEAN, alone
-from octgraph.experiment.typeset import Table
+from octgraph.experiment.report.typeset import Table
+from octgraph.experiment.runs.stored import read_run
+from octgraph.experiment.scoring.scores import EACH_OTHER, GRADERS, MEAN, alone
+from octgraph.experiment.scoring.side_by_side import compare_runs
 
 pytestmark = pytest.mark.filterwarnings("error")
 

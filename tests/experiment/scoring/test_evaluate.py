@@ -7,7 +7,7 @@ import pytest
 import tifffile
 
 from octgraph.cli.main import main
-from octgraph.experiment.dataset import bscan_hashes
+from octgraph.experiment.data.cases import bscan_hashes
 from octgraph.simulate import simulate_eye
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from octgraph.experiment.statistics import bootstrap_interval, holm, paired_test, summarise
+from octgraph.experiment.scoring.statistics import bootstrap_interval, holm, paired_test, summarise
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -4,12 +4,13 @@ import pytest
 import torch
 
 from octgraph.errors import NoRetinaError, SettingError
-from octgraph.experiment.comparison import compare_runs
-from octgraph.experiment.dataset import check_dataset
-from octgraph.experiment.run import read_run
-from octgraph.experiment.scores import EACH_OTHER, GRADERS, coverage, objective
-from octgraph.experiment.task import LayerTask
-from octgraph.experiment.writer import RunWriter
+from octgraph.experiment.data.cases import check_dataset
+from octgraph.experiment.report.files import finish_run
+from octgraph.experiment.runs.stored import read_run
+from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.scoring.scores import EACH_OTHER, GRADERS, coverage, objective
+from octgraph.experiment.scoring.side_by_side import compare_runs
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.surfaces import SURFACES, Surfaces
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -52,7 +53,7 @@ def test_failed_scans_are_named_and_their_points_unpredicted(make_study, tmp_pat
     writer.begin()
     for case in cases:
         writer.predict(model, case)
-    text = writer.finish(cases)
+    text = finish_run(writer, cases)
 
     assert "m failed on eye1.npy: No retina." in text
     assert "m failed on eye3.npy: KeyError" in text

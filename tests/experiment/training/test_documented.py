@@ -14,8 +14,8 @@ import pytest
 import torch
 
 from octgraph.cli.main import main
-from octgraph.experiment.simulated import write_simulated_dataset
-from octgraph.experiment.task import LayerTask
+from octgraph.experiment.data.simulated import write_simulated_dataset
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.simulate import SCANNERS, simulate_eye
 
 ROOT = Path(__file__).parents[3]

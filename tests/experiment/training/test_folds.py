@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from octgraph.errors import OctgraphError
-from octgraph.experiment.folds import CrossValidation, numbers, read_folds, sides, write_folds
+from octgraph.experiment.data.folds import CrossValidation, numbers, read_folds, sides, write_folds
 
 
 def cases_of(*rows):

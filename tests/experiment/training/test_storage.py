@@ -8,9 +8,9 @@ import torch
 from safetensors.torch import load_file
 
 from octgraph.errors import InputError
-from octgraph.experiment.batches import collate
-from octgraph.experiment.cache import Cache, code_digest
-from octgraph.experiment.checkpoint import load_checkpoint, save_checkpoint
+from octgraph.experiment.data.batches import collate
+from octgraph.experiment.data.cache import Cache, code_digest
+from octgraph.experiment.fitting.checkpoint import load_checkpoint, save_checkpoint
 
 
 def test_a_damaged_cache_file_is_made_again(tmp_path):

@@ -15,14 +15,23 @@ from typing import Any
 import numpy as np
 
 from octgraph.errors import InputError
-from octgraph.experiment.task import Labels, Task
 from octgraph.experiment.tasks import TASKS
+from octgraph.experiment.tasks.base import Labels, Task
 from octgraph.io.arrays import read_arrays
 from octgraph.scan import Geometry
 
 FORMAT_VERSION = 1
 FINISHED = "run.json"
 UNFINISHED = "unfinished.json"
+REPORT_FILES = (
+    "report.md",
+    "report.tex",
+    "summary.csv",
+    "tests.csv",
+    "subjects.csv",
+    "runs.csv",
+    "plots",
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.run import UNFINISHED, is_finished
+from octgraph.experiment.runs.stored import UNFINISHED, is_finished
+from octgraph.experiment.runs.writer import check_output
 from octgraph.experiment.wording import some
-from octgraph.experiment.writer import check_output
 from octgraph.io.atomic import write_atomically
 
 IDENTITY = "experiment.json"

@@ -22,10 +22,10 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from octgraph.errors import SettingError
-from octgraph.experiment.batches import Example
-from octgraph.experiment.checkpoint import load_checkpoint, save_checkpoint
-from octgraph.experiment.data import ScanBatch, ScanData
-from octgraph.experiment.dataset import Case
+from octgraph.experiment.data.batches import Example
+from octgraph.experiment.data.cases import Case
+from octgraph.experiment.data.loaders import ScanBatch, ScanData
+from octgraph.experiment.fitting.checkpoint import load_checkpoint, save_checkpoint
 from octgraph.models.saved import copy_of_weights
 from octgraph.scan import Scan
 

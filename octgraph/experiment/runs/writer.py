@@ -13,12 +13,12 @@ import numpy as np
 import torch
 
 from octgraph.errors import InputError, OctgraphError, SettingError
-from octgraph.experiment.dataset import Case
-from octgraph.experiment.groundwork import Groundwork
-from octgraph.experiment.output import REPORT_FILES, write_run_tables
-from octgraph.experiment.run import (
+from octgraph.experiment.data.cases import Case
+from octgraph.experiment.data.groundwork import Groundwork
+from octgraph.experiment.runs.stored import (
     FINISHED,
     FORMAT_VERSION,
+    REPORT_FILES,
     UNFINISHED,
     Outcome,
     Run,
@@ -26,7 +26,7 @@ from octgraph.experiment.run import (
     prediction_file,
     reference_file,
 )
-from octgraph.experiment.task import Labels, Task
+from octgraph.experiment.tasks.base import Labels, Task
 from octgraph.io.atomic import write_atomically
 from octgraph.scan import Scan
 
@@ -149,10 +149,8 @@ class RunWriter:
             outcomes=[Outcome.from_json(fields["outcome"]) for fields in stored],
         )
 
-    def finish(self, cases: Sequence[Case]) -> str:
-        """Write the tables of the tested `cases` (if any), and return those for the terminal."""
-        run = self.so_far(cases)
-        text = write_run_tables(run) if cases else ""
+    def finish(self, run: Run) -> None:
+        """Mark the run as finished. Nothing may be written after this."""
         description = {
             "format_version": FORMAT_VERSION,
             "name": self.name,
@@ -164,7 +162,6 @@ class RunWriter:
         }
         _write_json(self.folder / FINISHED, description)
         (self.folder / UNFINISHED).unlink(missing_ok=True)
-        return text
 
     def _fingerprint(self, case: Case) -> str:
         models = map(self.config.get, dict.fromkeys(["model", self.task.option]))

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from octgraph.experiment.dataset import Case
-from octgraph.experiment.run import Run
-from octgraph.experiment.scores import scan_values, score_runs
-from octgraph.experiment.task import Labels, LayerTask
+from octgraph.experiment.data.cases import Case
+from octgraph.experiment.runs.stored import Run
+from octgraph.experiment.scoring.scores import scan_values, score_runs
+from octgraph.experiment.tasks.base import Labels
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.scan import Scan
 
 

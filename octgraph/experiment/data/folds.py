@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import KFold
 
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.dataset import Case
+from octgraph.experiment.data.cases import Case
 from octgraph.experiment.wording import counted, some
 from octgraph.io.arrays import natural_order
 from octgraph.io.manifest import Fault, ManifestError, read_rows

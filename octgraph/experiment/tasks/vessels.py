@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from octgraph.errors import InputError
-from octgraph.experiment.task import Labels, Metric, Prepared, Task
+from octgraph.experiment.tasks.base import Labels, Metric, Prepared, Task
 from octgraph.io.disc_labels import read_points
 from octgraph.io.manifest import Entry
 from octgraph.io.vessel_labels import read_centrelines, read_vessel_maps

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from octgraph.experiment.comparison import Comparison
-from octgraph.experiment.scores import EACH_OTHER, GRADERS, MEAN, OVERALL
-from octgraph.experiment.statistics import Summary
-from octgraph.experiment.task import Metric
+from octgraph.experiment.scoring.scores import EACH_OTHER, GRADERS, MEAN, OVERALL
+from octgraph.experiment.scoring.side_by_side import Comparison
+from octgraph.experiment.scoring.statistics import Summary
+from octgraph.experiment.tasks.base import Metric
 
 SUFFIXES = (".png", ".pdf")
 GREY = "#707070"

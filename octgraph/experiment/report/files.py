@@ -5,25 +5,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from octgraph.experiment.comparison import Comparison, Key, compare_runs
-from octgraph.experiment.run import Outcome, Run
-from octgraph.experiment.scores import COVERAGE, MEAN, scan_values
-from octgraph.experiment.statistics import Summary
-from octgraph.experiment.tables import tables
-from octgraph.experiment.typeset import latex_document
+from octgraph.experiment.data.cases import Case
+from octgraph.experiment.report.tables import tables
+from octgraph.experiment.report.typeset import latex_document
+from octgraph.experiment.runs.stored import Outcome, Run
+from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.scoring.scores import COVERAGE, MEAN, scan_values
+from octgraph.experiment.scoring.side_by_side import Comparison, Key, compare_runs
+from octgraph.experiment.scoring.statistics import Summary
 from octgraph.io.tables import write_table
 
 Row = Mapping[str, object]
-
-REPORT_FILES = (
-    "report.md",
-    "report.tex",
-    "summary.csv",
-    "tests.csv",
-    "subjects.csv",
-    "runs.csv",
-    "plots",
-)
 
 
 def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequence[str] = ()) -> str:
@@ -51,7 +43,15 @@ def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequenc
     return "\n\n".join(table.text() for table in shown)
 
 
-def write_run_tables(run: Run) -> str:
+def finish_run(writer: RunWriter, cases: Sequence[Case]) -> str:
+    """Write the tables of the tested `cases` (if any), and return those for the terminal."""
+    run = writer.so_far(cases)
+    text = _write_run_tables(run) if cases else ""
+    writer.finish(run)
+    return text
+
+
+def _write_run_tables(run: Run) -> str:
     """Write a run's errors.csv, scans.csv and report, and return its tables for the terminal."""
     (comparison,) = compare_runs({run.name: run})
     scores, task = comparison.scores, run.task

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.run import Outcome, Run
-from octgraph.experiment.scores import (
+from octgraph.experiment.runs.stored import Outcome, Run
+from octgraph.experiment.scoring.scores import (
     COVERAGE,
     EACH_OTHER,
     GRADERS,
@@ -20,7 +20,7 @@ from octgraph.experiment.scores import (
     by_subject,
     score_runs,
 )
-from octgraph.experiment.statistics import (
+from octgraph.experiment.scoring.statistics import (
     PairedTest,
     Summary,
     Values,
@@ -28,7 +28,7 @@ from octgraph.experiment.statistics import (
     summarise,
     with_holm,
 )
-from octgraph.experiment.task import Task
+from octgraph.experiment.tasks.base import Task
 from octgraph.experiment.wording import some
 from octgraph.io.arrays import natural_order
 

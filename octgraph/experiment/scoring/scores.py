@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from octgraph.errors import InputError
-from octgraph.experiment.run import Outcome, Run
-from octgraph.experiment.task import Labels, Task
+from octgraph.experiment.runs.stored import Outcome, Run
+from octgraph.experiment.tasks.base import Labels, Task
 from octgraph.measure.agreement import Tally
 
 OVERALL = "overall"

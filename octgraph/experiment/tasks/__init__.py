@@ -1,4 +1,4 @@
-"""Every task, and which of them a command's settings ask for."""
+"""What can be learned and scored, and which of it a command's settings ask for."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,9 +6,10 @@ from typing import Any
 
 from octgraph.config import model_key
 from octgraph.errors import SettingError
-from octgraph.experiment.disc_task import DiscTask, MarginTask
-from octgraph.experiment.task import LayerTask, Task
-from octgraph.experiment.vessel_task import MarkerTask, VesselTask
+from octgraph.experiment.tasks.base import Task
+from octgraph.experiment.tasks.disc import DiscTask, MarginTask
+from octgraph.experiment.tasks.layers import LayerTask
+from octgraph.experiment.tasks.vessels import MarkerTask, VesselTask
 from octgraph.io.manifest import read_manifest
 
 _ALL: tuple[type[Task], ...] = (LayerTask, DiscTask, MarginTask, VesselTask, MarkerTask)

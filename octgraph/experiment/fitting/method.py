@@ -16,15 +16,15 @@ from torch import nn
 
 from octgraph.config import build, build_choice
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment import loop, one_shot
-from octgraph.experiment.cache import Cache, code_digest
-from octgraph.experiment.data import Preparation, ScanData
-from octgraph.experiment.dataset import Case
-from octgraph.experiment.groundwork import Groundwork
-from octgraph.experiment.simulated import PoolEye
-from octgraph.experiment.task import Task
+from octgraph.experiment.data.cache import Cache, code_digest
+from octgraph.experiment.data.cases import Case
+from octgraph.experiment.data.groundwork import Groundwork
+from octgraph.experiment.data.loaders import Preparation, ScanData
+from octgraph.experiment.data.simulated import PoolEye
+from octgraph.experiment.fitting import loop, one_shot
+from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.tasks.base import Task
 from octgraph.experiment.wording import some
-from octgraph.experiment.writer import RunWriter
 from octgraph.models import saved
 from octgraph.models.fitting import Fitter, Tried
 from octgraph.scan import Scan

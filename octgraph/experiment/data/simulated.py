@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octgraph.experiment.cache import Cache
-from octgraph.experiment.task import Task
+from octgraph.experiment.data.cache import Cache
+from octgraph.experiment.tasks.base import Task
 from octgraph.io.tables import write_table
 from octgraph.scan import Geometry, Scan
 

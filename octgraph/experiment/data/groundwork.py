@@ -11,8 +11,8 @@ from omegaconf import DictConfig
 from torch import Tensor, nn
 
 from octgraph.config import build_model
-from octgraph.experiment.cache import Cache, code_digest
-from octgraph.experiment.task import Prepared, Task
+from octgraph.experiment.data.cache import Cache, code_digest
+from octgraph.experiment.tasks.base import Prepared, Task
 from octgraph.models.base import LayerModel
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces

@@ -6,9 +6,9 @@ from functools import partial
 from math import isnan
 from typing import TypeVar
 
-from octgraph.experiment.comparison import Comparison, Key
-from octgraph.experiment.ratios import ratio_tables
-from octgraph.experiment.scores import (
+from octgraph.experiment.report.ratios import ratio_tables
+from octgraph.experiment.report.typeset import Table
+from octgraph.experiment.scoring.scores import (
     EACH_OTHER,
     EACH_OTHER_EVERYWHERE,
     GRADERS,
@@ -16,9 +16,9 @@ from octgraph.experiment.scores import (
     OVERALL,
     alone,
 )
-from octgraph.experiment.statistics import PairedTest, Summary
-from octgraph.experiment.task import Metric
-from octgraph.experiment.typeset import Table
+from octgraph.experiment.scoring.side_by_side import Comparison, Key
+from octgraph.experiment.scoring.statistics import PairedTest, Summary
+from octgraph.experiment.tasks.base import Metric
 from octgraph.experiment.wording import counted
 from octgraph.io.arrays import natural_order
 

@@ -10,8 +10,8 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from octgraph.experiment.cache import Cache
-from octgraph.experiment.plots import COLOURS, MARKERS, SUFFIXES
+from octgraph.experiment.data.cache import Cache
+from octgraph.experiment.report.plots import COLOURS, MARKERS, SUFFIXES
 from octgraph.io.tables import write_table
 from octgraph.models.fitting import Fitter, Sample, Tried
 from octgraph.models.saved import copy_of_weights

@@ -9,7 +9,7 @@ import safetensors.torch
 from torch import Tensor
 
 from octgraph.errors import InputError
-from octgraph.experiment.cache import write_tensors
+from octgraph.experiment.data.cache import write_tensors
 
 FORMAT_VERSION = "1"
 

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from octgraph.errors import InputError, NoRetinaError, OctgraphError
-from octgraph.experiment.batches import Batches, Example, Examples, Transform, collate
-from octgraph.experiment.cache import Cache
-from octgraph.experiment.dataset import Case
-from octgraph.experiment.simulated import PoolEye
+from octgraph.experiment.data.batches import Batches, Example, Examples, Transform, collate
+from octgraph.experiment.data.cache import Cache
+from octgraph.experiment.data.cases import Case
+from octgraph.experiment.data.simulated import PoolEye
 from octgraph.scan import Scan
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,13 @@ from sklearn.model_selection import ParameterGrid
 
 from octgraph.config import MODEL_KEYS
 from octgraph.errors import SettingError
-from octgraph.experiment.dataset import Case
-from octgraph.experiment.folds import CrossValidation, numbers, sides
-from octgraph.experiment.method import Method, plain
-from octgraph.experiment.resume import flattened
-from octgraph.experiment.scores import coverage, objective
-from octgraph.experiment.task import Task
-from octgraph.experiment.writer import RunWriter
+from octgraph.experiment.data.cases import Case
+from octgraph.experiment.data.folds import CrossValidation, numbers, sides
+from octgraph.experiment.fitting.method import Method, plain
+from octgraph.experiment.runs.resume import flattened
+from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.scoring.scores import coverage, objective
+from octgraph.experiment.tasks.base import Task
 
 TUNABLE = (*MODEL_KEYS, "solver", "fit", "optimizer", "schedule", "augment", "data.simulated")
 

@@ -1,0 +1,16 @@
+"""From a manifest to batches: checked scans, their folds, and what a model learns from them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from octgraph.experiment.data.loaders import ScanData
+
+__all__ = ["ScanData"]
+
+
+def __getattr__(name: str) -> object:
+    # It needs Lightning, which `evaluate` should not wait for.
+    if name in __all__:
+        return getattr(import_module("octgraph.experiment.data.loaders"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

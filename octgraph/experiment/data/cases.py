@@ -1,0 +1,205 @@
+"""A manifest's labelled scans, all checked before any work starts."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+import torch
+from torch import Tensor
+
+from octgraph.errors import InputError
+from octgraph.experiment.data.select import selected
+from octgraph.experiment.tasks.base import Labels, Task
+from octgraph.io.arrays import natural_order
+from octgraph.io.discovery import each_scan
+from octgraph.io.manifest import Entry, Fault, ManifestError, read_manifest
+from octgraph.io.reading import read_entry
+from octgraph.scan import Geometry, Scan
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Case:
+    """A checked scan with its labels. It holds no pixels, so it is cheap to keep and to pickle."""
+
+    entry: Entry
+    task: Task
+    key: str
+    """A name for files, which no other scan of the manifest has."""
+    shape: tuple[int, ...]
+    geometry: Geometry
+    sha256: str
+    """Of the scan's file."""
+    pixels: str
+    """A hash of the volume, whatever file holds it."""
+    bscans: tuple[str, ...]
+    """A hash of each B-scan that is not blank."""
+    fingerprint: str
+    """A hash of the volume, its geometry, its subject and all its labels, for caches."""
+    facts: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def subject(self) -> str:
+        """The scan's own name, if the manifest has no subjects."""
+        return self.entry.subject or self.entry.name
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        return self.entry.columns
+
+    def read_scan(self) -> Scan:
+        return read_entry(self.entry, **self.facts)
+
+    def read_labels(self) -> dict[str, Labels]:
+        """The labels of each grader, in the order of their names."""
+        paths = _label_files(self.entry, self.task)
+        return {grader: self.task.read_labels(path, self.shape) for grader, path in paths.items()}
+
+    def read_reference(self) -> Tensor:
+        """The graders' consensus, `[channel, y, x]`, NaN where nobody labelled."""
+        return torch.from_numpy(self.task.consensus(self.read_labels()))
+
+
+def check_dataset(
+    manifest: Path,
+    task: Task,
+    *,
+    select: Mapping[str, object] | None = None,
+    facts: Mapping[str, object] | None = None,
+    need_subjects: bool = False,
+) -> list[Case]:
+    """Read every selected scan and label once. One `ManifestError` lists every fault by row.
+
+    `facts` are the user's own, which win over the manifest's.
+    """
+    entries = list(each_scan(read_manifest(manifest, strict=False)))
+    has_subjects = any(entry.subject for entry in entries)
+    if need_subjects and not has_subjects:
+        raise InputError(
+            f"{manifest} names no subjects. Add a subject column, so that no person's scans "
+            "fall on both sides of a fold."
+        )
+    if not any(task.column in entry.labels for entry in entries):
+        raise InputError(f"{manifest} names no labels to score against: fill in {task.column}.")
+    keys = _keys(entries)
+    entries = selected(entries, select or {})
+    faults = [fault for entry in entries for fault in entry.faults]
+    checked = (_check(entry, keys[entry.name], task, facts or {}, faults) for entry in entries)
+    cases = [case for case in checked if case]
+    if has_subjects:
+        faults += [*_subject_faults(entries), *_shared_images(cases)]
+    if faults:
+        raise ManifestError(manifest, list(dict.fromkeys(faults)))
+    return cases
+
+
+def bscan_hashes(volume: Tensor) -> tuple[str, ...]:
+    """A hash of each B-scan that is not blank, whatever type holds its values."""
+    return tuple(
+        hashlib.sha256(bscan.float().contiguous().numpy(force=True).data).hexdigest()[:24]
+        for bscan in volume
+        if (bscan != bscan[0, 0]).any()
+    )
+
+
+def _check(
+    entry: Entry, key: str, task: Task, facts: Mapping[str, object], faults: list[Fault]
+) -> Case | None:
+    row, paths, scan = entry.rows[0], _label_files(entry, task), None
+    if not paths:
+        hint = f"To leave out such scans, give select.{task.column}='*'."
+        faults.append(Fault(row, f"The {task.column} cell is empty. {hint}"))
+    try:
+        read = read_entry(replace(entry, faults=()), **facts)
+        task, scan = task.for_scan(entry, read.geometry), read
+    except InputError as error:
+        # A faulty row already says why its scan cannot be read.
+        if not entry.faults:
+            faults.append(Fault(row, str(error).replace("\n", " ")))
+
+    content = hashlib.sha256()
+    for grader, path in paths.items():
+        try:
+            if scan:
+                content.update(
+                    grader.encode() + task.read_labels(path, scan.volume.shape).tobytes()
+                )
+            elif not path.exists():
+                raise InputError(f"{path} does not exist.")
+        except (InputError, OSError) as error:
+            faults.append(Fault(entry.label_rows[task.column, grader], str(error)))
+    if len(paths) > 1 and "" in paths:
+        faults.append(Fault(row, "This scan has several graders, and one has no name."))
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        faults.append(Fault(row, f"Two graders of this scan have the same {task.column} file."))
+    if not scan:
+        return None
+    shape, bscans = tuple(scan.volume.shape), bscan_hashes(scan.volume)
+    pixels = hashlib.sha256(repr((shape, bscans)).encode()).hexdigest()
+    content.update(repr((scan.sha256, replace(scan.geometry, sources={}), entry.subject)).encode())
+    return Case(
+        entry=entry,
+        task=task,
+        key=key,
+        shape=shape,
+        geometry=scan.geometry,
+        sha256=scan.sha256 or pixels,
+        pixels=pixels,
+        bscans=bscans,
+        fingerprint=content.hexdigest(),
+        facts=dict(facts),
+    )
+
+
+def _label_files(entry: Entry, task: Task) -> dict[str, Path]:
+    paths = entry.labels.get(task.column, {})
+    return {grader: paths[grader] for grader in sorted(paths, key=natural_order)}
+
+
+def _keys(entries: Sequence[Entry]) -> dict[str, str]:
+    stems = {
+        entry.name: re.sub(r"[^\w-]+", "_", PurePosixPath(entry.name).stem)[:50].strip("_")
+        for entry in entries
+    }
+    counts = Counter(stem.casefold() for stem in stems.values())
+    return {
+        entry.name: stem
+        if (stem := stems[entry.name]) and counts[stem.casefold()] == 1
+        else f"{stem}_{hashlib.sha256(entry.name.encode()).hexdigest()[:8]}"
+        for entry in entries
+    }
+
+
+def _subject_faults(entries: Sequence[Entry]) -> Iterator[Fault]:
+    spellings: dict[str, Entry] = {}
+    for entry in entries:
+        if not entry.subject:
+            yield Fault(entry.rows[0], "The subject cell is empty.")
+            continue
+        first = spellings.setdefault(" ".join(entry.subject.casefold().split()), entry)
+        if first.subject != entry.subject:
+            yield Fault(
+                entry.rows[0],
+                f"The subject {entry.subject} is spelled {first.subject} in row {first.rows[0]}. "
+                "Spell one person alike, and two people apart.",
+            )
+
+
+def _shared_images(cases: Sequence[Case]) -> Iterator[Fault]:
+    """One image under two subjects would count twice, and could fall into two folds."""
+    owners: dict[str, Case] = {}
+    for case in cases:
+        for bscan in case.bscans if case.entry.subject else ():
+            owner = owners.setdefault(bscan, case)
+            if owner.subject != case.subject:
+                yield Fault(
+                    case.entry.rows[0],
+                    f"{case.name} of {case.subject} has the same image as {owner.name} of "
+                    f"{owner.subject} in row {owner.entry.rows[0]}. Give them one subject.",
+                )

@@ -1,0 +1,1 @@
+"""How a model is fitted: by gradient descent, or in one shot."""

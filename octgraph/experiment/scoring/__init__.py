@@ -1,0 +1,1 @@
+"""From runs to numbers: errors by scan and subject, and their statistics."""

@@ -1,0 +1,180 @@
+"""The optic disc as a task: against maps of its cup and rim, or against marks on its margin."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from octgraph.disc.features import Window, describe
+from octgraph.disc.head import find_nerve_head
+from octgraph.disc.reference import carry_over, majority
+from octgraph.errors import InputError
+from octgraph.experiment.tasks.base import Labels, Metric, Prepared, Task
+from octgraph.io.disc_labels import read_disc_labels, read_points
+from octgraph.io.manifest import Entry
+from octgraph.measure.agreement import Tally
+from octgraph.measure.outlines import disc_errors, distances_to_outline
+from octgraph.models.cup import WindowModel
+from octgraph.models.disc import DiscModel
+from octgraph.scan import Geometry, Scan
+from octgraph.surfaces import Surfaces
+
+LANDMARK_COLUMNS = ("photo_y", "photo_x", "scan_y", "scan_x")
+
+
+@dataclass(frozen=True)
+class _Outlining(Task):
+    """What every way of scoring a disc model shares."""
+
+    solver: str = "pseudoflow"
+
+    option = "disc"
+    model_type = DiscModel
+    channels = ("disc", "cup")
+
+    @classmethod
+    def configured(cls, config: Mapping[str, Any]) -> Self:
+        return cls(config["solver"])
+
+    @property
+    def result_file(self) -> str:
+        return "disc.npz"
+
+    def for_scan(self, entry: Entry, geometry: Geometry) -> Self:
+        if geometry.bscan_step_um is None:
+            raise InputError(f"{entry.name} is no raster with a spacing_y_um, which a disc needs.")
+        return self
+
+    def read_prediction(self, path: Path, shape: Sequence[int], *, strict: bool) -> Labels:
+        return _masks(_on_grid(path, read_disc_labels(path), shape))
+
+    def prepare(self, scan: Scan, layers: Callable[[Scan], Surfaces]) -> Prepared:
+        return describe(find_nerve_head(scan, solver=self.solver))._asdict()
+
+    def prepares_for(self, model: object) -> bool:
+        return isinstance(model, WindowModel)
+
+    def predict(self, model: Any, scan: Scan, prepared: Prepared) -> Mapping[str, NDArray[Any]]:
+        found = model.outline_window(Window(**prepared)) if prepared else model([scan])[0]
+        return {name: getattr(found, name).numpy(force=True) for name in self.channels}
+
+    def examples(
+        self, model: Any, scan: Scan, prepared: Prepared, labels: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        images, labels = model.examples(Window(**prepared) if prepared else scan, labels)
+        return images, labels
+
+
+@dataclass(frozen=True)
+class DiscTask(_Outlining):
+    """The cup and the rim, traced on the scan or on a photograph that has `landmarks`."""
+
+    landmarks: Path | None = None
+    spacing_um: tuple[float, float] = (1.0, 1.0)
+
+    name = "disc"
+    column = "disc"
+    items = ("cup", "rim", "disc")
+    metrics = (
+        Metric("unsigned_um", "Unsigned border error (µm)", "part", decimals=1),
+        Metric("signed_um", "Signed border error (µm)", "part", decimals=1),
+        Metric("dice", "Dice", "part", decimals=3),
+        Metric("accuracy", "Share of the reference that is found", "part", decimals=3),
+        Metric("cdr_error", "Absolute error of the cup-to-disc ratio", "part", decimals=3),
+    )
+
+    def for_scan(self, entry: Entry, geometry: Geometry) -> Self:
+        files = set(entry.labels.get("landmarks", {}).values())
+        if len(files) > 1:
+            raise InputError(f"{entry.name} has several landmarks files. Its graders share one.")
+        task = super().for_scan(entry, geometry)
+        return replace(task, landmarks=next(iter(files), None), spacing_um=_spacing(geometry))
+
+    def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:
+        labels = read_disc_labels(path)
+        if not labels.any():
+            raise InputError(f"{path} shows no disc.")
+        if self.landmarks is None:
+            hint = " If it was traced on a photograph, fill in the column landmarks."
+            return _masks(_on_grid(path, labels, shape, hint))
+        in_photograph, in_scan = np.hsplit(read_points(self.landmarks, LANDMARK_COLUMNS), 2)
+        _check_within(self.landmarks, in_photograph, labels.shape, "photograph")
+        _check_within(self.landmarks, in_scan, shape[::2], "scan")
+        try:
+            labels = carry_over(
+                labels, in_photograph, in_scan, shape=shape[::2], spacing_um=self.spacing_um
+            )
+        except InputError as error:
+            raise InputError(f"{self.landmarks} cannot place the photograph: {error}") from error
+        if not labels.any():
+            raise InputError(f"{self.landmarks} puts the disc of {path} outside the scan.")
+        return _masks(labels)
+
+    def consensus(self, labels: Mapping[str, Labels]) -> Labels:
+        return _masks(majority([masks.sum(0).astype(int) for masks in labels.values()]))
+
+    def score(self, labels: Labels, reference: Labels, geometry: Geometry) -> Iterator[Tally]:
+        if np.isfinite(labels).all() and reference.any():
+            yield from disc_errors(labels > 0.5, reference > 0.5, _spacing(geometry))
+        else:
+            yield from (Tally(self.metrics[0].name, name, 0, 0) for name in self.channels)
+
+
+@dataclass(frozen=True)
+class MarginTask(_Outlining):
+    """Marks on the disc's margin in B-scans. The labels hold each one's x at its nearest A-scan."""
+
+    name = "disc_margin"
+    column = "disc_margin"
+    teaches = False
+    items = ("disc",)
+    metrics = (
+        Metric("unsigned_um", "Distance from a mark to the outline (µm)", "part", decimals=1),
+        Metric("signed_um", "The same, + where the outline is wider (µm)", "part", decimals=1),
+    )
+
+    def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:
+        marks = read_points(path, ("y", "x"))
+        _check_within(path, marks, shape[::2], "scan")
+        labels = np.full((len(self.channels), *shape[::2]), np.nan, np.float32)
+        labels[0][tuple(marks.round().astype(int).T)] = marks[:, 1]
+        return labels
+
+    def score(self, labels: Labels, reference: Labels, geometry: Geometry) -> Iterator[Tally]:
+        distances, marked = np.empty(0), np.isfinite(reference[0])
+        if np.isfinite(labels).all():  # Neither a failure nor another grader's marks.
+            marks = np.stack([np.nonzero(marked)[0], reference[0][marked]], 1) * _spacing(geometry)
+            distances = distances_to_outline(marks, labels[0] > 0.5, _spacing(geometry))
+        yield Tally("unsigned_um", "disc", np.abs(distances).sum(), len(distances))
+        yield Tally("signed_um", "disc", distances.sum(), len(distances))
+
+
+def _spacing(geometry: Geometry) -> tuple[float, float]:
+    return cast(float, geometry.spacing_y_um), geometry.spacing_x_um
+
+
+def _masks(labels: NDArray[np.integer]) -> Labels:
+    return np.stack([labels > 0, labels > 1]).astype(np.float32)
+
+
+def _on_grid(
+    path: Path, labels: NDArray[Any], shape: Sequence[int], hint: str = ""
+) -> NDArray[Any]:
+    if labels.shape != tuple(shape[::2]):
+        raise InputError(
+            f"{path} has {labels.shape[0]}×{labels.shape[1]} pixels, but its scan has "
+            f"{shape[0]} B-scans of {shape[2]} A-scans.{hint}"
+        )
+    return labels
+
+
+def _check_within(path: Path, points: NDArray[Any], shape: Sequence[int], image: str) -> None:
+    for y, x in points[((points.round() < 0) | (points.round() >= shape)).any(1)]:
+        raise InputError(
+            f"{path} has a point at y={y:g}, x={x:g}, outside the {image}'s {shape[0]}×{shape[1]} "
+            "pixels. Both count from 0."
+        )

@@ -1,0 +1,60 @@
+"""The eleven retinal surfaces as a task."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from octgraph.experiment.tasks.base import Labels, Metric, Task
+from octgraph.io.tracings import TracingFormat, check_tracing, read_tracing
+from octgraph.measure.agreement import Tally, border_errors, layer_errors, layer_name
+from octgraph.models.base import LayerModel
+from octgraph.scan import Geometry
+from octgraph.surfaces import SURFACES
+
+
+def _layers_from_top() -> list[str]:
+    pairs = [(upper, lower) for lower in range(len(SURFACES)) for upper in range(lower)[::-1]]
+    names = [layer_name(*pair) for pair in pairs]
+    return sorted(names, key=lambda name: name in ("gcc", "retina"))
+
+
+@dataclass(frozen=True)
+class LayerTask(Task):
+    """The eleven retinal surfaces."""
+
+    tracings: TracingFormat = field(default_factory=TracingFormat)
+    predicted: TracingFormat = field(default_factory=lambda: TracingFormat(option="predicted"))
+
+    name = "layers"
+    option = "model"
+    model_type = LayerModel
+    spacings = ("spacing_z_um",)
+    column = "surfaces"
+    channels = SURFACES
+    items = (*SURFACES, *_layers_from_top())
+    metrics = (
+        Metric("unsigned_um", "Unsigned border error (µm)", "surface", in_voxels="unsigned_voxels"),
+        Metric("signed_um", "Signed border error (µm)", "surface", in_voxels="signed_voxels"),
+        Metric("thickness_um", "Absolute thickness difference (µm)", "layer"),
+        Metric("dice", "Layer Dice", "layer", decimals=3),
+    )
+
+    @classmethod
+    def configured(cls, config: Mapping[str, Any]) -> Self:
+        return cls(
+            TracingFormat(**config["tracings"]),
+            TracingFormat(**config.get("predicted", {}), option="predicted"),
+        )
+
+    def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:
+        heights = read_tracing(path, shape, self.tracings)
+        check_tracing(path, heights, depth=shape[1])
+        return heights
+
+    def read_prediction(self, path: Path, shape: Sequence[int], *, strict: bool) -> Labels:
+        return read_tracing(path, shape, self.predicted, strict=strict)
+
+    def score(self, labels: Labels, reference: Labels, geometry: Geometry) -> Iterator[Tally]:
+        yield from border_errors(labels, reference, geometry.spacing_z_um)
+        yield from layer_errors(labels, reference, geometry.spacing_z_um)
