@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from octgraph.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+else:  # a cohort needs only the names, and should not wait a second for torch
+    Tensor = Any
 
 Heights: TypeAlias = Tensor
 """Depths `[..., y, x]` in voxels: 0 at the centre of the top row, NaN where there is none."""
