@@ -8,6 +8,7 @@ import hashlib
 import runpy
 import tempfile
 import time
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -29,6 +30,15 @@ def seconds(job):
     return min(times)
 
 
+def memory(job):
+    """The peak of what NumPy and Python allocate in this process."""
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 def hash_all(files):
     return [hashlib.sha256(file.read_bytes()) for file in files]
 
@@ -38,19 +48,20 @@ def main():
     scanner = Scanner(shape=(49, 496, 512), spacing_y_um=126, spacing_z_um=3.9, spacing_x_um=11.5)
     scan, surfaces = simulate_eye(0, scanner=scanner)
     eye = writers["Eye"](scan.volume.numpy(), spacing=(126, 3.9, 11.5))
-    print("| Job | CPU seconds | Against hashing |\n|---|---|---|")
+    print("| Job | CPU seconds | Against hashing | Peak bytes a voxel |\n|---|---|---|---|")
     for kind in FORMATS:
         with tempfile.TemporaryDirectory() as folder:
             path = writers["WRITERS"][kind](Path(folder), eye)
-            read = seconds(partial(octgraph.read, path, **eye.facts))
+            job = partial(octgraph.read, path, **eye.facts)
+            read, peak = seconds(job), memory(job) / eye.volume.size
             ratio = read / seconds(partial(hash_all, files_of(path)))
-            print(f"| read {kind} | {read:.2f} | {ratio:.1f} |", flush=True)
+            print(f"| read {kind} | {read:.2f} | {ratio:.1f} | {peak:.1f} |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("iowa", "nifti"):
             write = seconds(partial(octgraph.export, scan, surfaces, folder, kind))
-            print(f"| write {kind} | {write:.2f} | |")
+            print(f"| write {kind} | {write:.2f} | | |")
         read = partial(read_tracing, Path(folder, "scan_Surfaces_Iowa.xml"), scan.volume.shape)
-        print(f"| read iowa | {seconds(read):.2f} | |")
+        print(f"| read iowa | {seconds(read):.2f} | | |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A scan and its layers as NIfTI volumes that lie on each other in ITK-SNAP and 3D Slicer."""
 
 import gzip
+import io
 
 import nibabel
 import numpy as np
@@ -17,9 +18,12 @@ from octgraph.surfaces import SURFACES, Surfaces
 
 def nifti_labels(scan: Scan, surfaces: Surfaces) -> bytes:
     """A `.nii.gz` with the ten layers as 1 to 10, and 0 elsewhere."""
-    labels = torch.empty(scan.volume.shape, dtype=torch.uint8)
-    for y, heights in enumerate(surfaces.heights.cpu().unbind(1)):
-        labels[y] = surfaces_to_mask(heights, labels.shape[1]).clamp_(min=0) % len(SURFACES)
+    labels = torch.zeros(scan.volume.shape, dtype=torch.uint8)
+    for bscan, heights in zip(labels, surfaces.heights.cpu().unbind(1), strict=True):
+        if len(seen := heights[heights.isfinite()].clamp(0, len(bscan) - 1)):
+            top, bottom = int(seen.min()), int(seen.max()) + 1
+            mask = surfaces_to_mask(heights - top, bottom - top)
+            bscan[top:bottom] = mask.masked_fill_((mask < 0) | (mask == len(SURFACES)), 0)
     return _nifti(labels.numpy(), scan, "label")
 
 
@@ -36,7 +40,10 @@ def _nifti(volume: Pixels, scan: Scan, intent: str) -> bytes:
     image.header.set_xyzt_units(lattice.unit)
     image.header.set_intent(intent)
     # Speckle hardly compresses, and layers compress well at any level.
-    return gzip.compress(image.to_bytes(), compresslevel=int(intent == "label"), mtime=0)
+    content = io.BytesIO()
+    with gzip.GzipFile("", "wb", int(intent == "label"), content, mtime=0) as stream:
+        image.to_stream(stream)
+    return content.getvalue()
 
 
 def _lattice(scan: Scan) -> Lattice:

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -80,6 +81,19 @@ def mapped(path: Path) -> Iterator[mmap.mmap]:
     """A file's bytes, read only as they are used."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         yield data
+
+
+def fill_in_threads(pixels: Pixels, bscan: Callable[[int], Pixels]) -> Pixels:
+    """Fill each `pixels[y]` with `bscan(y)`, on the threads that this process may use."""
+    import torch
+
+    def fill(y: int) -> None:
+        pixels[y] = bscan(y)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for _ in pool.map(fill, range(len(pixels))):
+            pass
+    return pixels
 
 
 def text(field: bytes) -> str:

@@ -1,6 +1,7 @@
 """Scans stored as plain pixels: TIFF stacks, pictures and NumPy arrays."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
@@ -29,9 +30,8 @@ def read_image(path: Path) -> Pixels:
 def read_array(path: Path) -> Pixels:
     """The B-scans `[y, z, x]` of a `.npy` file. Pickled objects are refused."""
     with decoding(path, "an array of numbers"):
-        array = np.lib.format.open_memmap(path, mode="r")
-        check_size(array.shape, path)
-        return as_bscans(np.array(array), path)
+        check_size(np.lib.format.open_memmap(path, mode="r").shape, path)
+        return as_bscans(np.load(path, allow_pickle=False), path)
 
 
 def is_stack(path: Path) -> bool:
@@ -56,7 +56,8 @@ def _open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
             yield tiff
     finally:
         tifffile.logger().removeHandler(log)
-    if any(record.levelno >= logging.ERROR for record in log.buffer):
+    own = (record for record in log.buffer if record.thread == threading.get_ident())
+    if any(record.levelno >= logging.ERROR for record in own):
         raise ValueError("it is damaged or cut off.")
 
 

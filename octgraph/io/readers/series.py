@@ -12,6 +12,7 @@ from octgraph.errors import InputError
 from octgraph.io.arrays import natural_order
 from octgraph.io.pixels import Pixels, check_size
 from octgraph.io.readers.images import IMAGE_SUFFIXES, is_stack, read_image
+from octgraph.io.stored import fill_in_threads
 
 _DIGITS = re.compile(r"\d+")
 
@@ -76,16 +77,17 @@ def read_series(files: Sequence[Path]) -> Pixels:
     """The images as B-scans `[y, z, x]`."""
     first = read_image(files[0])
     check_size((len(files), *first.shape[1:]), files[0].parent)
-    bscans = np.empty((len(files), *first.shape[1:]), first.dtype)
-    for index, path in enumerate(files):
-        image = read_image(path) if index else first
+
+    def bscan(y: int) -> Pixels:
+        image = read_image(files[y]) if y else first
         if image.shape != (1, *first.shape[1:]) or image.dtype != first.dtype:
             raise InputError(
-                f"{path} differs from {files[0].name} in size or bit depth "
+                f"{files[y]} differs from {files[0].name} in size or bit depth "
                 f"({_size(image)} against {_size(first)}), so they are not B-scans of one scan."
             )
-        bscans[index] = image[0]
-    return bscans
+        return image
+
+    return fill_in_threads(np.empty((len(files), *first.shape[1:]), first.dtype), bscan)
 
 
 def _bscan_numbers(files: Sequence[Path]) -> list[int]:

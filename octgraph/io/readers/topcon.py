@@ -3,7 +3,7 @@
 import io
 import mmap
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -14,7 +14,7 @@ from PIL import Image
 
 from octgraph.errors import InputError
 from octgraph.io.pixels import Pixels, check_size
-from octgraph.io.stored import Content, Picture, Stored, decoding, mapped, text
+from octgraph.io.stored import Content, Picture, Stored, decoding, fill_in_threads, mapped, text
 
 _KIND = "a Topcon file"
 _Chunks: TypeAlias = dict[str, list[slice]]
@@ -118,18 +118,30 @@ def _chunks(data: mmap.mmap, path: Path) -> _Chunks:
 
 def _load(path: Path, chunks: _Chunks, volume: _Volume) -> Content:
     with decoding(path, _KIND, private=True), mapped(path) as data:
-        stored = data[volume.where]
+        parts, shape = list(_bscan_parts(data, volume)), volume.shape[1:]
         if volume.is_compressed:
-            pixels, place = np.empty(volume.shape, np.uint8), 0
-            for bscan in pixels:
-                (size,) = struct.unpack_from("<I", stored, place)
-                bscan[:] = _decoded(stored[place + 4 : place + 4 + size], volume.shape[1:], path)
-                place += 4 + size
+            pixels = fill_in_threads(
+                np.empty(volume.shape, np.uint8), lambda y: _decoded(data[parts[y]], shape, path)
+            )
         else:
-            counts = np.frombuffer(stored, "<u2", int(np.prod(volume.shape)))
-            pixels = counts.reshape(volume.shape).astype(np.float32)
+            pixels = np.empty(volume.shape, np.float32)
+            for bscan, part in zip(pixels, parts, strict=True):
+                bscan[:] = np.frombuffer(data[part], "<u2").reshape(shape)
         contours = _contours(data, chunks, volume.shape)
         return Content(pixels, contours, *_placed(data, chunks, volume, path))
+
+
+def _bscan_parts(data: mmap.mmap, volume: _Volume) -> Iterator[slice]:
+    """Where each B-scan lies in the file. A compressed one follows its length."""
+    bscans, depth, ascans = volume.shape
+    place, size = volume.where.start, 2 * depth * ascans
+    for _ in range(bscans):
+        if volume.is_compressed:
+            (size,), place = struct.unpack_from("<I", data, place), place + 4
+        if place + size > volume.where.stop:
+            raise ValueError("a B-scan runs past its chunk.")
+        yield slice(place, place + size)
+        place += size
 
 
 def _decoded(stream: bytes, shape: Sequence[int], path: Path) -> Pixels:
