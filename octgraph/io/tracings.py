@@ -14,6 +14,7 @@ from octgraph.io.arrays import Array, arranged, is_image, layouts, read_arrays, 
 from octgraph.io.formats import choose_scan, list_scans, reader_of
 from octgraph.io.manifest import split_series
 from octgraph.io.readers.signatures import is_heyex
+from octgraph.io.readers.volumes import open_volume
 from octgraph.layers.masks import UNKNOWN, mask_to_surfaces, out_of_order
 from octgraph.surfaces import SURFACES
 
@@ -133,8 +134,10 @@ class _Reader:
                 "variable=... to choose one",
             )
         (array,) = arrays.values()
-        if is_image(self.path) or layouts(array, self.sizes):
-            return self.mask(array)
+        if is_image(self.path):
+            return self.mask(self.arrange(self.grey(array), self.sizes, conventional=True))
+        if layouts(array, self.sizes):
+            return self.mask(self.as_its_scan(array))
         return self.stacked_heights(array)
 
     def from_another_program(self) -> Mapping[str, Array] | None:
@@ -170,12 +173,23 @@ class _Reader:
         heights = self.from_zero(self.arrange(array, sizes, conventional=False), conventional=False)
         return dict(zip(self.form.surfaces, heights, strict=True))
 
+    def grey(self, array: Array) -> Array:
+        if array.shape[-1] not in (3, 4) or self.sizes["x"] <= 4:
+            return array
+        if (array[..., :3] != array[..., :1]).any():
+            raise InputError(f"{self.path} is in colour. Save one whole number for each label.")
+        return array[..., 0]
+
+    def as_its_scan(self, array: Array) -> Array:
+        """A NIfTI mask that says how it lies in the eye is turned as such a scan would be."""
+        if reader_of(self.path) == "volumes":
+            lattice = open_volume(self.path)[0]
+            turned = lattice.to_ours(array.reshape(*array.shape[:2], -1))
+            if lattice.is_oriented and turned.shape == tuple(self.sizes.values()):
+                return turned
+        return self.arrange(array, self.sizes, conventional=False)
+
     def mask(self, array: Array) -> dict[str, Array]:
-        if is_image(self.path) and array.shape[-1] in (3, 4) and self.sizes["x"] > 4:
-            if (array[..., :3] != array[..., :1]).any():
-                raise InputError(f"{self.path} is in colour. Save one whole number for each label.")
-            array = array[..., 0]
-        array = self.arrange(array, self.sizes, conventional=is_image(self.path))
         values = set(np.unique(array).tolist()) - set(self.form.ignore or ())
         shown = ", ".join(f"{value:g}" for value in sorted(values)[:14])
         names = list(self.form.surfaces or SURFACES)

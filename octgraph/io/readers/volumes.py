@@ -25,6 +25,11 @@ class Lattice:
     flipped: tuple[int, ...] = ()
     unit: str = "mm"
 
+    @property
+    def is_oriented(self) -> bool:
+        """Whether the file says how it lies in the eye, so that its axes are not a guess."""
+        return _is_oriented(self.affine, self.axes[1])
+
     def to_ours(self, array: Pixels) -> Pixels:
         return np.flip(array.transpose(self.axes), self.flipped)
 
@@ -62,12 +67,17 @@ def _orientation(affine: Pixels) -> tuple[tuple[int, int, int], tuple[int, ...]]
     # Rows are the finest steps of every scanner, and B-scans the coarsest.
     z = int(spacing.argmin()) if 1 not in spacing and spacing.min() < spacing[1] else 1
     x, y = (axis for axis in range(3) if axis != z)
-    # Writers that know nothing of the eye leave the identity, or depth pointing anywhere.
-    if directions[1, z] > 0.9 and not np.allclose(directions, np.eye(3)):
+    if _is_oriented(affine, z):
         x, y = (x, y) if abs(directions[0, x]) > abs(directions[0, y]) else (y, x)
         backward = {0: directions[2, y] > 0, 2: directions[0, x] < 0}
         return (y, z, x), tuple(axis for axis, flipped in backward.items() if flipped)
     return ((x, z, y) if z != 1 and spacing[x] > 1.05 * spacing[y] else (y, z, x)), ()
+
+
+def _is_oriented(affine: Pixels, z: int) -> bool:
+    """Writers that know nothing of the eye leave the identity, or depth pointing anywhere."""
+    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    return bool(directions[1, z] > 0.9) and not np.allclose(directions, np.eye(3))
 
 
 def _spacings(lattice: Lattice) -> Facts:

@@ -40,6 +40,14 @@ def test_labels_lie_on_the_scan_in_itk(kind, save, make_eye, tmp_path):
     np.testing.assert_array_equal(octgraph.read(copy).volume, 20 * painted)
 
 
+@pytest.mark.parametrize("kind", ["nifti_depth_first", "nrrd_in_patient", "vol"])
+def test_a_mask_on_the_scans_own_grid_is_not_mirrored(kind, save, make_eye, tmp_path):
+    eye = make_eye()
+    labels, _ = octgraph.export(octgraph.read(save(kind, eye)), stairs(eye), tmp_path, "nifti")
+    ilm = read_tracing(labels, eye.volume.shape)[0]
+    np.testing.assert_array_equal(ilm[:, 6:], eye.ilm[:, 6:] + 0.5)
+
+
 def test_the_first_bscan_is_superior_in_itk(save, make_eye, tmp_path):
     eye = make_eye()
     labels, _ = octgraph.export(octgraph.read(save("vol", eye)), stairs(eye), tmp_path, "nifti")
