@@ -1,9 +1,8 @@
 """Composing and checking settings, and building what they describe."""
 
-import difflib
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -21,7 +20,7 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from octgraph.errors import OctgraphError, SettingError
+from octgraph.errors import OctgraphError, SettingError, suggest
 
 if TYPE_CHECKING:
     from torch import nn
@@ -35,6 +34,7 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 MODEL_KEYS = ("model", "disc", "vessels")
 """The settings that take a model: by its name, a run's folder or a YAML file."""
 
+_OF_THE_RUN = ("inputs", "output", "scan", "workers", "cluster", "timeout_s", "device")
 _STORED = re.compile(r"_at_[0-9a-f]{6}$")
 _CHOICES = {"solver": ("pseudoflow", "pymaxflow"), "grid.centre": ("fovea", "scan")}
 
@@ -45,6 +45,12 @@ def compose(
     """The settings of `conf/<name>.yaml` under Hydra overrides. Faults raise `SettingError`."""
     with hydra_session(name, config_dirs) as hydra:
         return Composer(hydra, name).compose(overrides)
+
+
+def settings_of(config: DictConfig) -> dict[str, Any]:
+    """The settings of `infer` that a result records: all but which scans, and where they run."""
+    settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    return {key: value for key, value in settings.items() if key not in _OF_THE_RUN}
 
 
 def build_model(config: DictConfig) -> "LayerModel":
@@ -99,12 +105,6 @@ def quote(text: str | Path) -> str:
     return QuotedString(_literal(str(text)), Quote.single).with_quotes()
 
 
-def suggest(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
-    """A sentence that offers the choice nearest to a mistyped word, or nothing."""
-    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=cutoff)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
-
-
 @contextmanager
 def hydra_session(name: str, config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
     """Hydra over our config folder. A calling program's own Hydra is put back afterwards."""
@@ -146,6 +146,10 @@ class Composer:
         for key, allowed in _CHOICES.items():
             if (value := OmegaConf.select(config, key, default=allowed[0])) not in allowed:
                 raise _not_a_choice(key, str(value), allowed)
+        if "device" in config:  # Whether it exists is known only once torch is loaded.
+            config.device = str(config.device).lower()
+            if not re.fullmatch(r"auto|cpu|cuda|[a-z]+:\d+", config.device):
+                raise _not_a_choice("device", config.device, ("auto", "cpu", "cuda", "cuda:0"))
         return config
 
     def with_task(self, overrides: Sequence[str]) -> list[str]:

@@ -1,5 +1,10 @@
 """Faults that a user can mend. Commands print their message, without a traceback."""
 
+import difflib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
 
 class OctgraphError(Exception):
     """The base of every error that octgraph raises on purpose."""
@@ -31,3 +36,21 @@ class TooLargeError(OctgraphError, MemoryError):
 
 class ConflictError(OctgraphError):
     """Saving would overwrite work that was saved from elsewhere, so nothing was written."""
+
+
+def suggest(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
+    """A sentence that offers the choice nearest to a mistyped word, or nothing.
+
+    >>> suggest("Grpah", ["graph", "unet"]), suggest("x", ["graph"])
+    (' Did you mean graph?', '')
+    """
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=cutoff)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def no_such_file(path: Path) -> InputError:
+    """The error for a path that someone typed, with the nearest name in its folder."""
+    hint = ""
+    with suppress(OSError, ValueError):
+        hint = suggest(path.name, (each.name for each in path.parent.iterdir()), cutoff=0.8)
+    return InputError(f"{path} does not exist.{hint}")

@@ -11,10 +11,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
-from octgraph.config import MODEL_KEYS, Composer, hydra_session, quote, suggest
-from octgraph.errors import SettingError
+from octgraph.config import MODEL_KEYS, Composer, hydra_session, quote
+from octgraph.errors import SettingError, no_such_file, suggest
 from octgraph.io.facts import STATED, parse_fact
-from octgraph.io.manifest import column_name
+from octgraph.io.manifest import column_name, split_series
 
 if TYPE_CHECKING:
     from octgraph.experiment.sweep import Launch
@@ -23,6 +23,8 @@ _OVERRIDE = re.compile(r"(\+{0,2}|~)[A-Za-z_][\w./@]*=.*|~[A-Za-z_][\w.]*", re.D
 _NUMBER_LIKE = re.compile(r"""('[^']*'|"[^"]*"|\([^)]*\))|(?<![^\[, ])[+\d][\d_.eE]*(?![^\], ])""")
 """A whole value or item that Hydra may read as a number; or, in group 1, text to pass over."""
 _FLAGS = ("--multirun", "--config-dir", "--show-config", "--help")
+_READ = ("data.manifest", "cv.file", "predictions", "landmarks", "scans")
+"""Settings that name a file or a folder to read."""
 
 
 @dataclass
@@ -68,13 +70,25 @@ def run(
                 hydra.multirun(name, job, [*overrides, *more, "hydra.mode=MULTIRUN"])
 
             if not arguments.show_config:
+                _check_paths(name, config)
                 return sweep(config, overrides, fixed, launch)
         else:
             config = composer.compose(arguments.overrides)
     if arguments.show_config:
         print(OmegaConf.to_yaml(config), end="")
         return 0
+    _check_paths(name, config)
     return task(config) or 0
+
+
+def _check_paths(name: str, config: DictConfig) -> None:
+    """Refuse a missing file now, and not seconds later when the libraries are loaded."""
+    # In infer a missing scan costs only its own row.
+    inputs = [] if name == "infer" else config.inputs
+    for text in filter(None, (*inputs, *(OmegaConf.select(config, key) for key in _READ))):
+        path = Path(os.path.expanduser(str(text)))  # noqa: PTH111 (never raises)
+        if not os.path.exists(split_series(path)[0]):  # noqa: PTH110 (nor does this)
+            raise no_such_file(path)
 
 
 def parse(argv: Sequence[str], text_keys: Collection[str] = ("output",)) -> Arguments:

@@ -4,14 +4,16 @@ A command is the module `cli/<name>.py`. Its docstring is its help, and its `mai
 exit status. It imports what is slow inside `main`, so that help is instant.
 """
 
-import difflib
 import io
+import os
+import shlex
 import sys
 import textwrap
 from collections.abc import Sequence
 from importlib import import_module
 
-from octgraph.errors import OctgraphError, SettingError
+from octgraph.errors import OctgraphError, SettingError, suggest
+from octgraph.garbage import collect_less
 
 COMMANDS = ("infer", "view", "evaluate", "train", "compare", "manifest", "mosaic", "photograph")
 
@@ -46,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not suit the terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
+    collect_less()
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except OctgraphError as error:
@@ -65,6 +68,8 @@ def print_error(message: str) -> None:
 
 def _dispatch(argv: list[str]) -> int:
     name, *arguments = argv or ["--help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
     if name in ("-h", "--help", "help"):
         print(HELP)
         return 0
@@ -74,9 +79,10 @@ def _dispatch(argv: list[str]) -> int:
         print(f"octgraph {version('octgraph')}")
         return 0
     if name not in COMMANDS:
-        nearest = difflib.get_close_matches(name, COMMANDS, n=1)
-        hint = f"Did you mean {nearest[0]}?" if nearest else f"Try {', '.join(COMMANDS)}."
-        raise SettingError(f"{name} is not a command. {hint}")
+        is_path = os.path.lexists(name)
+        other = f" To analyse it: octgraph infer {shlex.quote(name)}" if is_path else ""
+        hint = suggest(name, COMMANDS) or other or f" Try {', '.join(COMMANDS)}."
+        raise SettingError(f"{name} is not a command.{hint}")
     command = import_module(f"octgraph.cli.{name}")
     if "-h" in arguments or "--help" in arguments:
         print(str(command.__doc__).strip())

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from octgraph.errors import InputError
+from octgraph.errors import InputError, no_such_file
 from octgraph.io.formats import exports_among, list_scans, reader_of
 from octgraph.io.manifest import Entry, read_manifest, split_series
 from octgraph.io.readers.cirrus import is_sibling
@@ -29,7 +29,7 @@ def find_scans(inputs: Sequence[str], *, skip: Collection[Path] = ()) -> list[En
     """
     paths = [Path(os.path.expanduser(text)) for text in inputs]  # noqa: PTH111 (never raises)
     if not any(map(os.path.exists, (split_series(path)[0] for path in paths))):
-        raise InputError(f"{paths[0]} does not exist.")
+        raise no_such_file(paths[0])
     entries: dict[object, Entry] = {}
     for path in paths:
         for entry in each_scan(_entries(path, {os.path.realpath(folder) for folder in skip})):

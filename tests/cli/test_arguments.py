@@ -66,6 +66,9 @@ def test_words_that_hydra_would_convert(tmp_path):
         ("infer output=", "needs a value"),
         ("infer --config-dir gone", "does not exist"),
         ("infer gone.tif", "gone.tif does not exist"),
+        ("infer device=cdua", "Did you mean cuda?"),
+        ("infer export=nifty", "iowa and nifti"),
+        (".", "octgraph infer ."),
     ],
 )
 def test_mistakes_get_a_short_error_and_leave_no_files(line, message, capsys, tmp_path):
