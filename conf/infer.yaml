@@ -25,3 +25,4 @@ scan:
   spacing_z_um: null # between rows
   axial_length_mm: null # scales the lateral spacings to this eye
   assumed_length_mm: null # of the eye for which the scanner states them; 24.46 if not given
+  greys: null # heyex undoes the grey curve of pictures that Heidelberg's software exported

@@ -15,6 +15,7 @@ a folder of scans or a manifest.csv. With no PATH, two simulated scans are analy
   scan.eye=OD|OS         scan.region=macula|disc   scan.pattern=raster|lines|circle|radial
   export=[iowa,nifti]    also write Iowa surfaces XML, or NIfTI labels with the scan
   scan.axial_length_mm=  scale lateral distances to this eye
+  device=auto|cpu|cuda   where the networks run (a GPU if there is one)
   workers=N              processes (one for each core)
   cluster=tcp://...      run on a Dask cluster instead
   --show-config          print every setting, and stop
@@ -29,8 +30,7 @@ Open index.html in the output folder. The same command goes on where it stopped.
 The exit status is 1 if a scan failed.
 """
 
-import atexit
-import gc
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import closing
@@ -48,8 +48,6 @@ def main(argv: Sequence[str]) -> int:
     """Run `octgraph infer`."""
     from octgraph.cli.arguments import run
 
-    # The interpreter's last garbage collection, over all of torch, takes half a second.
-    atexit.register(gc.freeze)
     return run("infer", argv, _infer)
 
 
@@ -68,6 +66,12 @@ def _infer(config: "DictConfig") -> int:
     return 1 if counts["failed"] else 0
 
 
+def _told(outcome: "Outcome") -> str:
+    """The scan and the reason, which may itself begin with the scan's path."""
+    names_it = re.match(rf"(.*[/\\]|.*: )?{re.escape(outcome.scan)} ", outcome.reason)
+    return outcome.reason if names_it else ": ".join(filter(None, (outcome.scan, outcome.reason)))
+
+
 class _Progress:
     """A line for each scan; in a terminal, a bar and the lines of the scans that are not ok."""
 
@@ -75,16 +79,16 @@ class _Progress:
         self.bar: tqdm[NoReturn] | None = None
 
     def __call__(self, outcome: "Outcome", number: int, total: int) -> None:
-        from tqdm import tqdm
-
         if self.bar is None and total > 1 and sys.stderr.isatty():
+            from tqdm import tqdm
+
             self.bar = tqdm(total=total, unit="scan", smoothing=0.05, dynamic_ncols=True)
         if self.bar is not None:
             self.bar.update()
         if not outcome.is_reused and (self.bar is None or outcome.reason):
-            line = f"[{number:>{len(str(total))}}/{total}] {outcome.status:<6} {outcome.scan}"
+            line = f"[{number:>{len(str(total))}}/{total}] {outcome.status:<6} {_told(outcome)}"
             stream = sys.stderr if outcome.status == "failed" else sys.stdout
-            tqdm.write(f"{line}: {outcome.reason}" if outcome.reason else line, stream)
+            (print if self.bar is None else self.bar.write)(line, file=stream)
             stream.flush()
 
     def close(self) -> None:

@@ -7,14 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from octgraph.io.atomic import partial_beside, write_atomically
 from octgraph.io.manifest import Entry
 from octgraph.io.provenance import digest
-from octgraph.io.record import AUTOMATIC, FILES, RECORD, Record, find_record, record_bytes
+from octgraph.io.record import AUTOMATIC, FILES, RECORD, Record, find_record, locked, record_bytes
 
-EARLIER = "earlier"
+EARLIER, STATE = "earlier", ".octgraph"
 SIMULATED = (Entry(name="simulated eye", path=Path()), Entry(name="simulated disc", path=Path()))
 _LONGEST_NAME = 100
 
@@ -56,19 +54,13 @@ def folder_for(sha256: str | None, folders: Sequence[Path]) -> Path:
     return folders[0].with_name(f"{folders[0].name}-{digest([sha256])[:8]}")
 
 
-def is_whole(folder: Path) -> bool:
-    """Whether the files that every result has are there. A power cut can leave them empty."""
-    files = (folder / name for name in ("surfaces.npz", "report.html"))
-    return all(path.is_file() and path.stat().st_size for path in files)
-
-
 def set_aside(folder: Path, successor: Record) -> None:
     """Prepare to replace a result: keep a copy unless `successor` repeats it, and mark it as due.
 
     The mark makes a rerun finish a replacement that was cut short, whatever its settings.
     """
     if find_record(folder):
-        with FileLock(folder / ".lock"):  # A correction may be saved at any moment.
+        with locked(folder):
             _set_aside(folder, find_record(folder) or successor, successor)
 
 

@@ -6,19 +6,21 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from octgraph.analysis import Analyser
-from octgraph.cohort import fingerprints, folders, rows, scan_to_result
+from octgraph.cohort import fingerprints, folders, resume, rows
 from octgraph.cohort.output import Output
 from octgraph.cohort.tasks import Job, Outcome, Task
-from octgraph.cohort.workers import pool
 from octgraph.cohort.workers.cluster import on_cluster
+from octgraph.cohort.workers.pool import on_this_machine
+from octgraph.config import settings_of
 from octgraph.errors import SettingError
 from octgraph.io.discovery import find_scans
+from octgraph.io.exports import chosen_formats
 from octgraph.io.facts import STATED
 from octgraph.io.manifest import Entry
 from octgraph.io.provenance import digest
@@ -43,25 +45,14 @@ class Summary:
 
 def infer(config: DictConfig, progress: Progress | None = None) -> Summary:
     """Analyse `config.inputs`, or two simulated scans, into `config.output`."""
-    settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
-    _check(settings)
-    given = {key: str(value) for key, value in settings["scan"].items() if value is not None}
+    _check(config)
+    given = {str(key): str(value) for key, value in config.scan.items() if value is not None}
     facts = {key: given[key] for key in STATED if key in given}
-    inputs, folder = [str(path) for path in settings["inputs"]], Path(settings["output"])
+    inputs, folder = list(map(str, config.inputs)), Path(str(config.output))
     if not inputs and facts:
         raise SettingError("scan.* describes a scan, but none was named.")
     entries = find_scans(inputs, skip=[folder]) if inputs else folders.SIMULATED
-    analyser = Analyser(config)
-    method = fingerprints.of_method(analyser)
-    job = Job(
-        cast(DictConfig, OmegaConf.merge(config, {"inputs": []})),
-        facts,
-        method,
-        # With a letter first, a spreadsheet never takes it for a number.
-        settings=f"s{digest([method, fingerprints.of_code()])[:11]}",
-        directory=Path.cwd(),
-        output=folder.absolute(),
-    )
+    job = _job(config, facts, folder)
     output = Output(folder)
     finished: dict[int, Outcome] = {}
 
@@ -73,7 +64,7 @@ def infer(config: DictConfig, progress: Progress | None = None) -> Summary:
             settings=job.settings,
         )
 
-    with output.claimed(), closing(_outcomes(job, analyser, entries)) as outcomes:
+    with output.claimed(), closing(_outcomes(job, entries)) as outcomes:
         due = time.monotonic() + _PUBLISH_EVERY_S
         try:
             for outcome in outcomes:
@@ -95,8 +86,8 @@ def infer(config: DictConfig, progress: Progress | None = None) -> Summary:
     return Summary(statuses, sum(each.is_reused for each in finished.values()), output.kept)
 
 
-def _check(settings: Mapping[str, Any]) -> None:
-    workers, timeout_s, cluster = settings["workers"], settings["timeout_s"], settings["cluster"]
+def _check(config: DictConfig) -> None:
+    workers, timeout_s, cluster = config.workers, config.timeout_s, config.cluster
     if workers is not None and (type(workers) is not int or workers < 0):
         raise SettingError(f"workers must be a whole number from 0, not {workers}.")
     if timeout_s is not None and not 0 < timeout_s <= math.inf:
@@ -107,21 +98,45 @@ def _check(settings: Mapping[str, Any]) -> None:
         raise SettingError("A cluster has its own workers, so give workers= or cluster=, not both.")
 
 
-def _outcomes(job: Job, analyser: Analyser, entries: Sequence[Entry]) -> Generator[Outcome]:
-    config, names = job.config, folders.assign(entries, job.output)
-    tasks = map(Task, range(len(entries)), entries, names)
+def _job(config: DictConfig, facts: Mapping[str, str], output: Path) -> Job:
+    method = fingerprints.of_method(config)
+    return Job(
+        cast(DictConfig, OmegaConf.merge(config, {"inputs": []})),
+        facts,
+        chosen_formats(settings_of(config)["export"]),
+        method,
+        # With a letter first, a spreadsheet never takes it for a number.
+        settings=f"s{digest([method, fingerprints.of_code()])[:11]}",
+        directory=Path.cwd(),
+        output=output.absolute(),
+    )
+
+
+def _outcomes(job: Job, entries: Sequence[Entry]) -> Generator[Outcome]:
+    """First of the results that stand, and then of the other scans, as they finish."""
+    due = []
+    for task in map(Task, range(len(entries)), entries, folders.assign(entries, job.output)):
+        folder = resume.current_folder(job, task)
+        if folder and not resume.missing_exports(job, folder):
+            yield resume.stored_outcome(task, folder, is_reused=True)
+        else:
+            due.append(task)
+    if due:
+        yield from _analysed(job, due, is_small=len(entries) == 1 or entries == folders.SIMULATED)
+
+
+def _analysed(job: Job, tasks: Sequence[Task], *, is_small: bool) -> Iterator[Outcome]:
+    config = job.config
     timeout_s = min(config.timeout_s or math.inf, _LONGEST_TIMEOUT_S)
     if config.cluster:
         yield from on_cluster(job, tasks, address=config.cluster, timeout_s=timeout_s)
-    elif config.workers == 0 or (
-        config.workers is None and (len(entries) == 1 or entries == folders.SIMULATED)
-    ):
-        yield from (scan_to_result.run(job, analyser, task) for task in tasks)
+    elif config.workers == 0 or (config.workers is None and is_small):
+        from octgraph.analysis import Analyser
+        from octgraph.cohort.scan_to_result import run
+
+        yield from map(partial(run, job, Analyser(config)), tasks)
     else:
-        workers, threads = pool.share_cores(config.workers, len(entries))
-        yield from pool.on_this_machine(
-            job, tasks, workers=workers, threads=threads, timeout_s=timeout_s
-        )
+        yield from on_this_machine(job, tasks, timeout_s=timeout_s)
 
 
 def _rows(

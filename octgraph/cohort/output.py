@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from octgraph.cohort.columns import Columns
-from octgraph.cohort.folders import EARLIER
+from octgraph.cohort.folders import EARLIER, STATE
 from octgraph.cohort.rows import LEADING, Row, findings
 from octgraph.errors import InputError
 from octgraph.io.atomic import PARTIALS, write_atomically
@@ -22,7 +22,7 @@ from octgraph.io.tables import stream_table, write_table
 from octgraph.measure.macula import COLUMNS as MACULAR
 from octgraph.report.pages import index_page, is_our_page
 
-TABLE, INDEX, STATE = "measurements.csv", "index.html", ".octgraph"
+TABLE, INDEX = "measurements.csv", "index.html"
 _INDEXED_MEASUREMENTS = ("retina_centre_um", "retina_volume_mm3", "retina_scan_mean_um")
 
 
@@ -41,6 +41,7 @@ class Output:
             raise _not_ours(self.index)
         for _ in self.rows():
             pass
+        self._is_new = not folder.exists()
         (folder / STATE).mkdir(parents=True, exist_ok=True)
 
     @contextmanager
@@ -59,6 +60,9 @@ class Output:
                 with suppress(OSError), self._locked():
                     for path in self.folder.glob(PARTIALS):
                         shutil.rmtree(path) if path.is_dir() else path.unlink()
+                # A model that cannot be built, for one, leaves nothing behind.
+                if self._is_new and [path.name for path in self.folder.iterdir()] == [STATE]:
+                    shutil.rmtree(self.folder, ignore_errors=True)
 
     def rows(self) -> Iterator[dict[str, str]]:
         """The rows of the table as it stands."""

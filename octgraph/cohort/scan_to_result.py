@@ -1,4 +1,4 @@
-"""The work on one scan of a cohort, wherever it runs."""
+"""One scan of a cohort, from its file to its saved result, wherever that runs."""
 
 import errno
 import os
@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from octgraph.analysis import Analyser
-from octgraph.cohort import fingerprints, folders
+from octgraph.cohort import fingerprints, folders, resume
 from octgraph.cohort.tasks import Job, Outcome, Task, failure
+from octgraph.cohort.workers.gpus import take_gpu
 from octgraph.errors import OctgraphError, SettingError
 from octgraph.io import results
 from octgraph.io.manifest import Entry
 from octgraph.io.reading import read_entry
-from octgraph.io.record import find_record
+from octgraph.io.saved_result import add_exports
 from octgraph.scan import Scan
 
 
@@ -27,10 +28,10 @@ def start(job: Job) -> Callable[[Task], Outcome]:
             "All the machines of a cluster must have these folders under the same paths."
         )
     os.chdir(job.directory)
-    analyser = Analyser(job.config)
-    if fingerprints.of_method(analyser) != job.method:
+    if fingerprints.of_method(job.config) != job.method:
         raise SettingError("A worker has another version of octgraph, or of a model's weights.")
-    return partial(run, job, analyser)
+    job.config.device = take_gpu(job.config.device, job.output / folders.STATE)
+    return partial(run, job, Analyser(job.config))
 
 
 def run(job: Job, analyser: Analyser, task: Task) -> Outcome:
@@ -55,17 +56,18 @@ def run(job: Job, analyser: Analyser, task: Task) -> Outcome:
 
 
 def _outcome(job: Job, analyser: Analyser, task: Task) -> Outcome:
-    entry, own = task.entry, [job.output / name for name in task.folders]
-    # Taken before reading, so that a file that is still being copied is read again next time.
-    state = fingerprints.of_input(entry, job.facts) if folders.address_of(entry) else "none"
-    marks = {"settings": job.settings, "input": state}
-    for folder in own if state and not entry.faults else ():
-        is_current = folders.fingerprints_in(find_record(folder)) == marks
-        if is_current and folders.is_whole(folder):
-            return _stored(task, folder)._replace(is_reused=True)
+    if not (folder := resume.current_folder(job, task)):
+        return resume.stored_outcome(task, _analyse(job, analyser, task), is_reused=False)
+    if formats := resume.missing_exports(job, folder):
+        add_exports(folder, _read(job, task.entry), formats)
+    return resume.stored_outcome(task, folder, is_reused=True)
 
+
+def _analyse(job: Job, analyser: Analyser, task: Task) -> Path:
+    # Taken before reading, so that a file that is still being copied is read again next time.
+    marks = resume.marks(job, task)
     started = time.perf_counter()
-    scan = _read(job, entry)
+    scan = _read(job, task.entry)
     seconds = time.perf_counter() - started
     result = analyser(scan)
     result = replace(
@@ -74,10 +76,10 @@ def _outcome(job: Job, analyser: Analyser, task: Task) -> Outcome:
         seconds={"read": seconds, **result.seconds},
     )
     record = results.record(result)
-    folder = folders.folder_for(record["scan"]["sha256"], own)
+    folder = folders.folder_for(record["scan"]["sha256"], [job.output / n for n in task.folders])
     folders.set_aside(folder, record)
     result.save(folder)
-    return _stored(task, folder)
+    return folder
 
 
 def _read(job: Job, entry: Entry) -> Scan:
@@ -87,11 +89,3 @@ def _read(job: Job, entry: Entry) -> Scan:
 
     is_eye = entry == folders.SIMULATED[0]
     return simulate_eye(0)[0] if is_eye else simulate_disc(2, scanner="cirrus").scan
-
-
-def _stored(task: Task, folder: Path) -> Outcome:
-    """From the record, which also holds the corrections that were carried over."""
-    if not (record := find_record(folder)):
-        return failure(task, f"Its result in {folder} cannot be read back.")
-    reason = " ".join(record["reasons"])
-    return Outcome(task.number, task.entry.name, record["status"], reason, folder.name)

@@ -1,6 +1,6 @@
 """What passes between a run and its workers. A Dask scheduler loads this, so it needs no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +39,7 @@ class Job:
 
     config: DictConfig
     facts: Mapping[str, str]
+    exports: Sequence[str]
     method: str
     """The fingerprint of the settings and the weights, which every worker must reproduce."""
     settings: str

@@ -3,14 +3,18 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from octgraph.errors import SettingError
 from octgraph.io.atomic import write_atomically
-from octgraph.scan import Scan
-from octgraph.surfaces import Surfaces
 
-FORMATS = ("iowa", "nifti")
+if TYPE_CHECKING:
+    from octgraph.scan import Scan
+    from octgraph.surfaces import Surfaces
+
 IOWA, LABELS, SCAN = "scan_Surfaces_Iowa.xml", "labels.nii.gz", "scan.nii.gz"
+FORMATS = {"iowa": (IOWA,), "nifti": (LABELS, SCAN)}
+"""The files of each format."""
 
 
 def chosen_formats(setting: object) -> list[str]:
@@ -22,7 +26,7 @@ def chosen_formats(setting: object) -> list[str]:
     return chosen
 
 
-def exported(scan: Scan, surfaces: Surfaces, formats: Collection[str]) -> dict[str, bytes]:
+def exported(scan: "Scan", surfaces: "Surfaces", formats: Collection[str]) -> dict[str, bytes]:
     """The files of those formats, by name."""
     files = {}
     if "iowa" in formats:
@@ -36,12 +40,12 @@ def exported(scan: Scan, surfaces: Surfaces, formats: Collection[str]) -> dict[s
     return files
 
 
-def export(scan: Scan, surfaces: Surfaces, folder: str | Path, *formats: str) -> list[Path]:
+def export(scan: "Scan", surfaces: "Surfaces", folder: str | Path, *formats: str) -> list[Path]:
     """Write `iowa`, `nifti` or by default both into `folder`, and return the files.
 
     A different file of the same name is kept, with its hash put before the name.
     """
-    files = exported(scan, surfaces, chosen_formats(formats or FORMATS))
+    files = exported(scan, surfaces, chosen_formats(formats or list(FORMATS)))
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     replace_exports(folder, files, written={})

@@ -20,11 +20,13 @@ CHOICES = {
     "eye": ("OD", "OS"),
     "region": ("macula", "disc"),
     "pattern": ("raster", "lines", "circle", "radial"),
+    "greys": ("heyex",),
 }
-FACTS = (*CHOICES, *SPACING_RANGES_UM)
+FACTS = ("eye", "region", "pattern", *SPACING_RANGES_UM)
 LENGTHS = ("axial_length_mm", "assumed_length_mm")
 """Of the eye, and of the eye for which the spacings were stated. They scale the lateral ones."""
-STATED = (*FACTS, *LENGTHS)
+STATED = (*FACTS, *LENGTHS, "greys")
+"""All that a person can state. `greys` names the curve on which the pixels were exported."""
 ESTIMATE = "estimate from the scan's angle"
 """A source that any other overrules without being a contradiction."""
 

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,11 @@ import torch
 
 from octgraph.errors import InputError
 from octgraph.io.facts import LENGTHS, Facts, is_plausible, parse_facts, settle
-from octgraph.io.formats import choose_scan, list_scans
+from octgraph.io.formats import choose_scan, list_scans, reader_of
 from octgraph.io.magnification import scaled_to_eye
 from octgraph.io.manifest import Entry, split_series
-from octgraph.io.stored import Content, Picture
+from octgraph.io.readers.heidelberg import from_export
+from octgraph.io.stored import Content, Picture, Stored
 from octgraph.scan import Geometry, Localizer, Scan
 from octgraph.surfaces import SURFACES, Surfaces
 
@@ -26,7 +29,8 @@ def read(path: str | Path, **facts: object) -> Scan:
     """Read a scanner's file, a volume, a picture, or a folder of B-scans.
 
     `facts` are `spacing_x_um`, `spacing_y_um`, `spacing_z_um`, `eye`, `region` and `pattern`.
-    `axial_length_mm` scales the lateral spacings to this eye.
+    `axial_length_mm` scales the lateral spacings to this eye, and `greys="heyex"` undoes the grey
+    curve of pictures that Heidelberg's software exported.
     They win over what the file says. A spacing that nobody gives is an error.
     The second scan of a file with several is `eye.e2e#2`.
     """
@@ -51,10 +55,14 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
     stored = choose_scan(scans, path, series)
     series = series if len(scans) > 1 else None
     facts, sources = settle({**stored.rounded_facts(), **told})
-    try:
-        content, sha256 = stored.load(), _sha256(stored.files, series)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    # Heidelberg's raw files hold intensities, which no export has put on a curve.
+    is_exported = facts.pop("greys", None) and reader_of(path) not in ("vol", "e2e")
+    variant = [f"#{series}"] * bool(series) + ["heyex"] * bool(is_exported)
+    content, sha256 = _load(stored, path, variant)
+    if is_exported:
+        if content.pixels.dtype != np.uint8:
+            raise InputError(f"{path} is not in 8 bits, so it cannot have greys=heyex.")
+        content = replace(content, pixels=from_export(content.pixels))
     _check_spacings(facts, content.pixels.shape, path)
     positions = content.positions_um
     lengths = {name: facts.pop(name) for name in LENGTHS if name in facts}
@@ -70,6 +78,16 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
         contours=_contours(content),
     )
     return scaled_to_eye(scan, **lengths) if "axial_length_mm" in lengths else scan
+
+
+def _load(stored: Stored, path: Path, variant: Sequence[str]) -> tuple[Content, str]:
+    """The content and, worked out meanwhile, the hash."""
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            sha256 = pool.submit(_sha256, stored.files, variant)
+            return stored.load(), sha256.result()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def _localizer(picture: Picture | None) -> Localizer | None:
@@ -121,9 +139,9 @@ def _unknown_spacing(missing: Sequence[str], path: Path) -> InputError:
     return InputError("\n".join(lines))
 
 
-def _sha256(files: Sequence[Path], series: int | None) -> str:
-    """A file's hash; of several files, the hash of their hashes in order."""
-    digests = [b"#%d" % series] if series else []
+def _sha256(files: Sequence[Path], variant: Sequence[str]) -> str:
+    """A file's hash; else the hash of how the files are read, and of their hashes in order."""
+    digests = [text.encode() for text in variant]
     for path in files:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from filelock import FileLock
+
 from octgraph.errors import InputError
 
 Record: TypeAlias = dict[str, Any]
@@ -45,6 +47,11 @@ def read_record(folder: Path) -> Record:
     if record := find_record(folder):
         return record
     raise InputError(f"{folder} holds no result that this version of octgraph wrote.")
+
+
+def locked(folder: Path) -> FileLock:
+    """Held while a saved result is changed, since a correction may be saved at any moment."""
+    return FileLock(folder / ".lock")
 
 
 def record_bytes(record: Mapping[str, Any]) -> bytes:

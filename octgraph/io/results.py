@@ -71,6 +71,7 @@ def record(result: Result) -> dict[str, Any]:
         **disc_record(result),
         "measurements": rounded(result.measurements),
         "config": result.config,
+        "computed_on": result.computed_on,
         "versions": versions("octgraph", "torch", "numpy", "numba"),
         "seconds": {stage: round(seconds, 3) for stage, seconds in result.seconds.items()},
     }

@@ -9,14 +9,16 @@ import numpy as np
 import torch
 
 from octgraph.errors import InputError
+from octgraph.io.atomic import write_atomically
 from octgraph.io.disc_results import read_disc
+from octgraph.io.exports import export_hashes, exported, replace_exports
 from octgraph.io.facts import FACTS
 from octgraph.io.magnification import as_recorded
 from octgraph.io.manifest import split_series
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.reading import read
 from octgraph.io.record import AUTOMATIC as AUTOMATIC
-from octgraph.io.record import CORRECTIONS, SCAN_COPY
+from octgraph.io.record import CORRECTIONS, RECORD, SCAN_COPY, locked, record_bytes
 from octgraph.io.record import read_record as read_record
 from octgraph.io.stored import decoding
 from octgraph.result import Edit, Point, Result
@@ -41,7 +43,8 @@ def read_scan(folder: Path, moved_to: Path | None = None) -> Scan:
         raise InputError(
             f"The scan of {folder} is no longer at {address}. Give its new folder as scans=..."
         )
-    scan = read(place, **{fact: getattr(geometry, fact) for fact in FACTS})
+    greys = "heyex" if "greys" in geometry.sources else None
+    scan = read(place, greys=greys, **{fact: getattr(geometry, fact) for fact in FACTS})
     if scan.sha256 != record["scan"]["sha256"]:
         raise InputError(f"{place} is not the scan that {folder} was made from: it has changed.")
     scan = as_recorded(scan, geometry)
@@ -75,8 +78,20 @@ def read_saved(folder: Path, scan: Scan) -> Result:
             notes=tuple(record["notes"]),
             config=record["config"],
             seconds=record["seconds"],
+            computed_on=record.get("computed_on", "cpu"),
             edits=edits,
         )
+
+
+def add_exports(folder: Path, scan: Scan, formats: Sequence[str]) -> None:
+    """Give the result in `folder` more exports, which every later save of it then keeps current."""
+    with locked(folder):
+        record = read_record(folder)
+        files = exported(scan, Surfaces(_by_surface(folder / "surfaces.npz", scan)), formats)
+        replace_exports(folder, files, written={})
+        record["exports"] = {**record.get("exports", {}), **export_hashes(files)}
+        record["config"]["export"] = sorted({*record["config"]["export"], *formats})
+        write_atomically(folder / RECORD, record_bytes(record))
 
 
 def read_corrections(folder: Path) -> tuple[tuple[Edit, ...], str | None]:

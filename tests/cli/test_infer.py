@@ -95,7 +95,7 @@ def test_the_demo_runs_twice_without_slow_imports(tmp_path):
     assert float(disc["cup_area_mm2"]) < float(disc["disc_area_mm2"])
 
 
-def test_a_bad_scan_costs_only_its_row(save):
+def test_a_bad_scan_costs_only_its_row(save, capsys):
     save("good.tif")
     save("blank.tif", np.zeros(SCANNER.shape, np.uint8))
     Path("broken.tif").write_text("not a scan")
@@ -108,6 +108,8 @@ def test_a_bad_scan_costs_only_its_row(save):
     causes = ["cannot be read", "row 3", "retina", "row 5", ""]
     assert all(cause in row["reason"] for row, cause in zip(rows, causes, strict=True))
     assert rows[-1]["manifest_status"] == "'=1+1"
+    lines = capsys.readouterr().err.splitlines()
+    assert [line.count(".tif") for line in lines] == [1, 1, 1, 0]
 
 
 def test_scans_of_one_name_from_several_runs_are_all_kept(save, eye):

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import torch
+from safetensors.torch import load_file
 
 from octgraph.models.base import LayerModel
 from octgraph.surfaces import Surfaces
@@ -34,3 +35,9 @@ class Fragile(LayerModel):
             time.sleep(0.05)
         heights = 30 + torch.arange(11.0)[:, None, None] * (self.gap + scan.volume[0, 0, 0] / 100)
         return Surfaces(heights.expand(-1, *scan.volume.shape[::2]).clone())
+
+
+class Loaded(Fragile):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("weight", min(load_file("run/weights.safetensors").items())[1])

@@ -7,16 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
+from safetensors.torch import load_file, save_file
 
-from octgraph import Analyser
+import octgraph
 from octgraph.cohort import fingerprints, scan_to_result
 from octgraph.cohort.output import Output, refresh
 from octgraph.config import compose
-from octgraph.experiment.predictions import _current
+from octgraph.experiment.runs.foreign import _current
 from octgraph.io import results
+from octgraph.io.exports import exported
+from octgraph.io.readers.heidelberg import from_export
 from octgraph.io.tables import read_table, write_table
 from octgraph.measure.macula import COLUMNS as MACULAR
+from octgraph.models.saved import SHIPPED
 
 TABLE = Path("results/measurements.csv")
 
@@ -89,12 +92,41 @@ def test_changed_facts_redo_a_scan_and_other_columns_do_not(study):
     assert len(study.calls()) == 2
 
 
-def test_new_weights_under_the_same_name_are_other_settings():
-    analyser = Analyser(compose("infer", ["model=hybrid"]))
-    before = fingerprints.of_method(analyser)
-    with torch.no_grad():
-        next(analyser.model.parameters()).add_(1e-3)
-    assert fingerprints.of_method(analyser) != before
+def test_new_weights_under_the_same_name_are_other_settings(study):
+    shutil.copytree(SHIPPED / "hybrid", "run")
+    Path("own.yaml").write_text(
+        "_target_: fragile.Loaded\n"  # It reads a file that no setting names.
+    )
+    configs = [
+        compose("infer", [each]) for each in ("model=run", "model.weights=run", "model=own.yaml")
+    ]
+    before = list(map(fingerprints.of_method, configs))
+    assert before == list(map(fingerprints.of_method, configs))
+    weights = load_file("run/weights.safetensors")
+    save_file({name: value + 1 for name, value in weights.items()}, "run/weights.safetensors")
+    assert not set(before) & set(map(fingerprints.of_method, configs))
+
+
+def test_exports_are_added_to_a_result_that_stands(study):
+    study.infer(study.scan("a"))
+    before = TABLE.read_bytes()
+    for setting in ("export=iowa", "export=nifti", "export=[]"):
+        assert study.infer("scans", setting, "device=cpu") == 0
+    assert (analysed(study), TABLE.read_bytes()) == (["a"], before)
+    assert not list(Path("results").rglob("earlier"))
+    added = {path.name: path.read_bytes() for path in Path("results/a").glob("*.[xg]*")}
+    result = octgraph.read_result("results/a")
+    assert added == exported(result.scan, result.surfaces, ["iowa", "nifti"])
+    Path("results/a/labels.nii.gz").unlink()
+    study.infer("scans", "export=nifti")
+    result.save("results/a")
+    assert {path.name for path in Path("results/a").glob("*.[xg]*")} == added.keys()
+
+
+def test_a_result_reopens_with_the_greys_that_it_was_made_from(study):
+    study.infer(path := study.scan("a"), "scan.greys=heyex")
+    volume = octgraph.read_result("results/a").scan.volume
+    np.testing.assert_array_equal(volume, from_export(np.load(path)))
 
 
 def test_a_replacement_that_was_cut_short_is_never_reused(study, monkeypatch):

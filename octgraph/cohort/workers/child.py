@@ -1,6 +1,7 @@
 """A function kept ready in a child process, so that a crash or a hang costs only one call.
 
-The child imports nothing of the calling script, and ends when its parent does.
+The child is a new interpreter, never a fork, so it is safe after CUDA has started. It imports
+nothing of the calling script, and ends when its parent does.
 """
 
 import os
@@ -15,12 +16,13 @@ from contextlib import suppress
 from typing import IO, Any, Generic, TypeVar, cast
 
 from octgraph.errors import OctgraphError
+from octgraph.garbage import collect_less
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
 _IDLE_S = 300
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_THREAD_LIMITS = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA", "TIFFFILE")]
 # Ctrl-C reaches the children too, but what it means is for the parent to say.
 _CHILD = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
@@ -121,6 +123,7 @@ def _send(pipe: IO[bytes], message: object) -> None:
 
 def serve() -> None:
     """The child: start the function with the first message, and call it with each later one."""
+    collect_less()
     questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not land among the answers.
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -2,7 +2,7 @@
 
 import itertools
 import queue
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
 
@@ -12,15 +12,20 @@ from octgraph.cohort.workers.child import CrashError, Worker
 _WORKER_BYTES = 1_500_000_000
 
 
-def share_cores(workers: int | None, scans: int) -> tuple[int, int]:
+def share_cores(workers: int | None, scans: int, device: str = "auto") -> tuple[int, int]:
     """How many workers to start, and the threads of each: together, no more than the cores."""
     from joblib import cpu_count  # It heeds the limits of containers and batch jobs.
 
     from octgraph.graph.machine import available_memory
 
     cores = cpu_count()
-    workers = workers or max(1, min(cores, available_memory() // _WORKER_BYTES))
-    workers = min(workers, scans)
+    most = min(cores, available_memory() // _WORKER_BYTES)
+    if device not in ("auto", "cpu"):  # Then every worker needs room on a GPU.
+        from octgraph.cohort.workers.gpus import WORKERS_PER_GPU
+        from octgraph.device import usable_gpus
+
+        most = min(most, WORKERS_PER_GPU * len(usable_gpus(device)))
+    workers = min(workers or max(1, most), scans)
     return workers, max(1, cores // workers)
 
 
@@ -46,10 +51,9 @@ def attempt(worker: Worker[Task, Outcome], task: Task, timeout_s: float) -> Outc
     return failure(task, f"Its worker {how}, twice. The file may be damaged, or memory short.")
 
 
-def on_this_machine(
-    job: Job, tasks: Iterable[Task], *, workers: int, threads: int, timeout_s: float
-) -> Generator[Outcome]:
+def on_this_machine(job: Job, tasks: Sequence[Task], *, timeout_s: float) -> Generator[Outcome]:
     """The outcomes, as they come."""
+    workers, threads = share_cores(job.config.workers, len(tasks), job.config.device)
     crew = [worker_for(job, threads) for _ in range(workers)]
     idle: queue.SimpleQueue[Worker[Task, Outcome]] = queue.SimpleQueue()
     for worker in crew:

@@ -34,6 +34,11 @@ def displayed(intensity: Pixels) -> Pixels:
     return np.asarray(np.rint(255 * np.sqrt(np.sqrt(valid.clip(max=1)))), np.uint8)
 
 
+def from_export(greys: Pixels) -> Pixels:
+    """8-bit pictures on the logarithmic curve of HEYEX, as `displayed` would give them."""
+    return np.asarray(displayed(np.exp(8.285 * np.arange(256) / 255 - 8.3) - 2.44e-4)[greys])
+
+
 def traced(contours: Mapping[str, Pixels], depth: int) -> dict[str, Pixels]:
     """Contours with NaN where the scanner marked them invalid, and without the empty ones."""
     valid = {name: (heights > 0) & (heights <= depth - 0.5) for name, heights in contours.items()}

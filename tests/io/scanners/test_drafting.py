@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from octgraph.cli.main import main
-from octgraph.experiment.dataset import check_dataset
-from octgraph.experiment.task import LayerTask
+from octgraph.experiment.data.cases import check_dataset
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.io.discovery import find_scans
 from octgraph.io.reading import read_entry
 from octgraph.io.tables import read_table

@@ -215,3 +215,14 @@ def test_headers_are_read_as_itk_reads_them(suffix, compressed, tmp_path, make_e
     np.testing.assert_array_equal(container.load().T, sitk.GetArrayFromImage(image))
     corner = image.TransformIndexToPhysicalPoint((55, 39, 11))
     assert (container.affine @ (55, 39, 11, 1))[:3] == pytest.approx(corner, abs=1e-5)
+
+
+def test_an_export_on_the_heyex_curve_reads_as_its_raw_file(save, make_eye):
+    eye = make_eye()
+    curved = (np.log((eye.volume / 255) ** 4 + 2.44e-4) + 8.3) / 8.285
+    exported = make_eye(volume=np.rint(255 * curved.clip(0, 1)).astype(np.uint8))
+    raw = octgraph.read(save("vol", eye), greys="heyex")
+    np.testing.assert_array_equal(raw.volume, eye.volume)
+    undone = octgraph.read(path := save("heyex", exported), greys="HEYEX")
+    assert abs(undone.volume.numpy().astype(int) - eye.volume)[eye.volume > 30].max() <= 1
+    assert undone.sha256 != octgraph.read(path).sha256
