@@ -1,20 +1,32 @@
 PYTHON ?= python3
-BIN := .venv/bin
-READY := .venv/.ready
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test
+.PHONY: demo test benchmark
 
-demo: $(READY)
+demo: $(VENV)/.ready
 	$(BIN)/octgraph infer output=results/demo
 
-test: $(READY)
+# A file's tests share their simulated eyes, so they stay on one worker, which gets one thread.
+test: $(VENV)/.ready-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/deptry octgraph
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-$(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+benchmark: $(VENV)/.ready-benchmark
+	$(BIN)/python -m benchmarks
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.ready: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.ready-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[$*]"
 	touch $@
