@@ -30,6 +30,7 @@ Open index.html in the output folder. The same command goes on where it stopped.
 The exit status is 1 if a scan failed.
 """
 
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -54,6 +55,9 @@ def main(argv: Sequence[str]) -> int:
 def _infer(config: "DictConfig") -> int:
     from octgraph.cohort.inference import infer
 
+    for folder in config.inputs:
+        if os.path.isfile(manifest := Path(str(folder), "manifest.csv")):  # noqa: PTH113
+            print(f"Taking the scans that {manifest} lists.")
     with closing(_Progress()) as progress:
         summary = infer(config, progress)
     counts = summary.statuses

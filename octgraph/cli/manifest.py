@@ -36,8 +36,9 @@ def _manifest(config: "DictConfig") -> None:
     folder = Path(config.inputs[0]).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
-    output = Path(config.output or folder / "manifest.csv")
-    rows = draft_manifest(folder, output)
+    output = Path(config.output or folder)
+    output = output / "manifest.csv" if output.is_dir() else output
+    rows = {row["scan"]: row for row in draft_manifest(folder, output)}.values()
     subjects = {row["subject"] for row in rows if row.get("subject")}
     remarks = sum(bool(row["remark"]) for row in rows)
     print(f"Scans: {len(rows)}. Subjects: {len(subjects)}. Remarks: {remarks}. Open {output}")

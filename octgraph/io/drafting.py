@@ -4,6 +4,7 @@ import os
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 
 from octgraph.errors import InputError
@@ -11,6 +12,7 @@ from octgraph.io.discovery import find_scans
 from octgraph.io.facts import ESTIMATE, FACTS, is_plausible, settle
 from octgraph.io.formats import choose_scan, list_scans
 from octgraph.io.manifest import Entry
+from octgraph.io.stored import Stored
 from octgraph.io.tables import write_table
 
 COLUMNS = ("scan", "subject", *FACTS, "device", "surfaces", "grader", "remark")
@@ -24,28 +26,45 @@ def draft_manifest(folder: Path, output: Path) -> list[dict[str, str]]:
     if os.path.lexists(output):
         raise InputError(f"{output} exists, and may hold your edits. Give another output=FILE.")
     keys: dict[str, str] = defaultdict(lambda: f"s{secrets.token_hex(6)}")
-    rows = [_row(entry, output.parent, keys) for entry in find_scans([str(folder)])]
+    rows = [row for entry in find_scans([str(folder)]) for row in _rows(entry, output.parent, keys)]
     output.parent.mkdir(parents=True, exist_ok=True)
-    write_table(output, rows, COLUMNS)
+    write_table(output, rows, list(dict.fromkeys(chain(COLUMNS, *rows))))
     return rows
 
 
-def _row(entry: Entry, home: Path, keys: Mapping[str, str]) -> dict[str, str]:
-    name = Path(os.path.relpath(entry.path, home)).as_posix()
-    if name.startswith("../"):  # From behind a link, `..` leads elsewhere.
-        name = Path(os.path.relpath(entry.path, home.resolve())).as_posix()
-    # Otherwise a spreadsheet would run a name that begins with =, and ~ would mean home.
-    name = name if name[0].isalnum() or name[0] == "." else f"./{name}"
-    name += f"#{entry.series}" if entry.series else ""
+def _rows(entry: Entry, home: Path, keys: Mapping[str, str]) -> list[dict[str, str]]:
+    """A row for each grader. A scan from another manifest keeps its labels and other cells."""
+    name = _relative(entry.path, home) + (f"#{entry.series}" if entry.series else "")
+    cells = {"scan": name, **entry.columns}
+    graded: dict[str, dict[str, str]] = defaultdict(dict)
+    for column, graders in entry.labels.items():
+        for grader, path in graders.items():
+            graded[grader][column] = _relative(path, home)
     try:
         stored = choose_scan(list_scans(entry.path), entry.path, entry.series)
     except InputError as error:
-        cause = str(error).replace(str(entry.path), "It").splitlines()[0]
-        return {"scan": name, "remark": cause}
+        cells["remark"] = str(error).replace(str(entry.path), "It").splitlines()[0]
+    else:
+        cells |= _told(entry, stored, keys)
+        if stored.has_contours and not graded:
+            graded["scanner"] = {"surfaces": name}
+    return [{**cells, **labels, "grader": grader} for grader, labels in graded.items()] or [cells]
+
+
+def _relative(path: Path, home: Path) -> str:
+    name = Path(os.path.relpath(path, home)).as_posix()
+    if name.startswith("../"):  # From behind a link, `..` leads elsewhere.
+        name = Path(os.path.relpath(path, home.resolve())).as_posix()
+    # Otherwise a spreadsheet would run a name that begins with =, and ~ would mean home.
+    return name if name[0].isalnum() or name[0] == "." else f"./{name}"
+
+
+def _told(entry: Entry, stored: Stored, keys: Mapping[str, str]) -> dict[str, str]:
+    """What a scan's header tells, and a remark on what it leaves open."""
     told, sources = settle({**stored.rounded_facts(), "manifest": entry.facts})
     facts = {fact: value for fact, value in told.items() if is_plausible(fact, value)}
-    needed = ["spacing_x_um", "spacing_z_um", "eye"]
-    needed += ["spacing_y_um"] if facts.get("pattern", "raster") == "raster" else []
+    axes = "xyz" if facts.get("pattern", "raster") == "raster" else "xz"
+    needed = [*(f"spacing_{axis}_um" for axis in axes), "eye"]
     person = " ".join(stored.person.casefold().split())
     subject = entry.subject or (keys[person] if person else "")
     missing = [fact for fact in needed if fact not in facts] + ([] if subject else ["subject"])
@@ -53,13 +72,11 @@ def _row(entry: Entry, home: Path, keys: Mapping[str, str]) -> dict[str, str]:
     if ESTIMATE in sources.values():
         remarks.append(f"The lateral spacing is an {ESTIMATE}.")
     return {
-        "scan": name,
         "subject": subject,
         **{
             fact: value if isinstance(value, str) else f"{value:.6g}"
             for fact, value in facts.items()
         },
-        "device": stored.device or "",
-        **({"surfaces": name, "grader": "scanner"} if stored.has_contours else {}),
+        "device": stored.device or entry.columns.get("device", ""),
         "remark": " ".join(remarks),
     }

@@ -47,7 +47,8 @@ def read_entry(entry: Entry, **facts: object) -> Scan:
     """Read a manifest's scan with the facts of its rows. `facts` win over those."""
     if entry.faults:
         raise InputError("\n".join(f"Manifest {fault}" for fault in entry.faults))
-    return _read(entry.path, entry.series, {"manifest": entry.facts, "user": parse_facts(facts)})
+    listed = {"manifest": entry.facts} if entry.rows or entry.facts else {}
+    return _read(entry.path, entry.series, {**listed, "user": parse_facts(facts)})
 
 
 def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
@@ -63,7 +64,7 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
         if content.pixels.dtype != np.uint8:
             raise InputError(f"{path} is not in 8 bits, so it cannot have greys=heyex.")
         content = replace(content, pixels=from_export(content.pixels))
-    _check_spacings(facts, content.pixels.shape, path)
+    _check_spacings(facts, content.pixels.shape, path, is_listed="manifest" in told)
     positions = content.positions_um
     lengths = {name: facts.pop(name) for name in LENGTHS if name in facts}
     scan = Scan(
@@ -105,11 +106,13 @@ def _contours(content: Content) -> Surfaces | None:
     return Surfaces(torch.from_numpy(np.array(heights, np.float32)))
 
 
-def _check_spacings(facts: dict[str, Any], shape: Sequence[int], path: Path) -> None:
+def _check_spacings(
+    facts: dict[str, Any], shape: Sequence[int], path: Path, *, is_listed: bool
+) -> None:
     is_raster = shape[0] > 1 and facts.get("pattern", "raster") == "raster"
     lateral = {"spacing_x_um": shape[2]} | ({"spacing_y_um": shape[0]} if is_raster else {})
     if missing := [name for name in (*lateral, "spacing_z_um") if name not in facts]:
-        raise _unknown_spacing(missing, path)
+        raise _unknown_spacing(missing, path, is_listed)
     if not is_raster and not is_plausible("spacing_y_um", facts.get("spacing_y_um", 0)):
         facts.pop("spacing_y_um", None)  # Nothing needs it, so it need not be right.
     for name in (*lateral, "spacing_z_um"):
@@ -126,7 +129,7 @@ def _check_spacings(facts: dict[str, Any], shape: Sequence[int], path: Path) -> 
             )
 
 
-def _unknown_spacing(missing: Sequence[str], path: Path) -> InputError:
+def _unknown_spacing(missing: Sequence[str], path: Path, is_listed: bool) -> InputError:
     spaced = " and ".join(_SPACED[name] for name in missing).replace(" and", ",", len(missing) - 2)
     options = " ".join(f"scan.{name}=..." for name in missing)
     columns = "that column" if len(missing) == 1 else "those columns"
@@ -136,6 +139,8 @@ def _unknown_spacing(missing: Sequence[str], path: Path) -> InputError:
     ]
     if "spacing_y_um" in missing:
         lines.append("If its B-scans are not neighbours, give scan.pattern=lines instead of y.")
+    if not is_listed and (manifest := path.parent / "manifest.csv").is_file():
+        lines.append(f"To use what {manifest} says, name that instead.")
     return InputError("\n".join(lines))
 
 

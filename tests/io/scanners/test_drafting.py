@@ -54,6 +54,16 @@ def test_keys_do_not_follow_from_the_headers_and_no_draft_is_replaced(study, tmp
     assert drafts[0].read_bytes() == before
 
 
+def test_a_draft_keeps_what_an_inner_manifest_says(study):
+    (study / "c/manifest.csv").write_text(
+        "scan,subject,surfaces,grader,site\neye.vol,p1,a.npz,1,Oslo\neye.vol,p1,b.npz,2,Oslo\n"
+    )
+    assert main(["manifest", str(study), f"output={study}"]) == 0
+    entry = find_scans([str(study)])[-1]
+    assert (entry.subject, entry.columns["site"], entry.facts["eye"]) == ("p1", "Oslo", "OS")
+    assert entry.labels == {"surfaces": {"1": study / "c/a.npz", "2": study / "c/b.npz"}}
+
+
 def test_the_scanner_is_a_grader_of_each_of_its_scans(study):
     (study / "manifest.csv").write_text("scan,surfaces,grader\na/eye.E2E,a/eye.E2E,scanner\n")
     cases = check_dataset(study / "manifest.csv", LayerTask())
