@@ -28,6 +28,8 @@ class Disc:
     """Points `[n, 3]` round Bruch's membrane opening, as (y, z, x) in voxels, if it was found."""
     seen: float = 1.0
     """The share of that ring on which the membrane plainly ends. The rest is interpolated."""
+    bare: float = 0.0
+    """The share of it on which atrophy has bared the membrane, whose end is then hard to see."""
 
     def __post_init__(self) -> None:
         if self.disc.ndim != 2 or self.disc.shape != self.cup.shape:

@@ -28,7 +28,7 @@ def disc_within(opening: Opening, scan: Scan, ilm: Heights, plane_um: float) -> 
     inside = canal.beyond_um < 0
     cup = inside & ~(canal.cup_depth_um(ilm.numpy(force=True), plane_um) <= 0)
     masks = torch.from_numpy(np.stack([inside, cup])).to(ilm.device)
-    return Disc(masks[0], masks[1], opening.points, opening.seen)
+    return Disc(masks[0], masks[1], *opening)
 
 
 def disc_from_margin(result: Result, mask: Tensor) -> tuple[Disc, Surfaces]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from octgraph.disc.atrophy import cross_atrophy
 from octgraph.disc.head import EXCLUDED_UM, NerveHead
-from octgraph.disc.ring import ABOVE_UM, BELOW_UM, REACH_UM, ROW_UM, STEP_UM, Spokes, find_ring
+from octgraph.disc.ring import ABOVE_UM, BELOW_UM, REACH_UM, ROW_UM, STEP_UM, Ring, Spokes, find_ring
 from octgraph.layers.recipe import Workspace
 from octgraph.ops.bands import gather_band
 from octgraph.ops.curves import smooth_curves
@@ -27,6 +28,8 @@ class Opening(NamedTuple):
     """`[n, 3]`, as (y, z, x) in voxels, in order round the ring."""
     seen: float
     """The share of the spokes on which the membrane plainly ends."""
+    bare: float = 0.0
+    """The share on which it has lost its RPE."""
 
 
 def find_opening(head: NerveHead) -> Opening:
@@ -40,12 +43,14 @@ def find_opening(head: NerveHead) -> Opening:
     rays = torch.stack([angle.sin(), angle.cos()], 1) / spacing
     for _ in range(3):
         places = centre - corner + rays[:, None] * _radii_um(guide)[:, None]
-        ring = find_ring(_spokes(band, places, head.work), head.work.solver)
+        spokes = _spokes(band, places, head.work)
+        ring = find_ring(spokes, head.work.solver)
         points = centre + rays * ring.radius_um[:, None]
         before, centre = centre, (points.amin(0) + points.amax(0)) / 2
         if ((centre - before) * spacing).norm() < 100:
             break
-    return _opening(points, ring.depth_um, ring.trust, guide, head.work)
+    ring = cross_atrophy(spokes, ring, head.work.solver)
+    return _opening(before + rays * ring.radius_um[:, None], ring, guide, head.work)
 
 
 def find_radial_opening(work: Workspace, ilm: Heights, halves: Tensor) -> Opening:
@@ -62,9 +67,10 @@ def find_radial_opening(work: Workspace, ilm: Heights, halves: Tensor) -> Openin
     x = middle + side[:, None] * _radii_um(guide) / spacing_um
     places = torch.stack([bscan[:, None].expand_as(x), x], -1)
     band = _band(work, guide, ilm, (slice(None), slice(None)))
-    ring = find_ring(_spokes(band, places, work), work.solver)
+    spokes = _spokes(band, places, work)
+    ring = cross_atrophy(spokes, find_ring(spokes, work.solver), work.solver)
     points = torch.stack([bscan, middle + side * ring.radius_um / spacing_um], 1)
-    return _opening(points, ring.depth_um, ring.trust, guide, work)
+    return _opening(points, ring, guide, work)
 
 
 def _radii_um(like: Tensor) -> Tensor:
@@ -99,8 +105,8 @@ def _spokes(band: Tensor, places: Tensor, work: Workspace) -> Spokes:
 
 
 def _opening(
-    points: Tensor, depth_um: Tensor, trust: Tensor, guide: Heights, work: Workspace
+    points: Tensor, ring: Ring, guide: Heights, work: Workspace
 ) -> Opening:
-    z = sample(guide[..., None], points)[:, 0] + depth_um / work.geometry.spacing_z_um
-    seen = float((trust > _PLAIN_END).float().mean())
-    return Opening(torch.stack([points[:, 0], z, points[:, 1]], 1), seen)
+    z = sample(guide[..., None], points)[:, 0] + ring.depth_um / work.geometry.spacing_z_um
+    seen = float((ring.trust > _PLAIN_END).float().mean())
+    return Opening(torch.stack([points[:, 0], z, points[:, 1]], 1), seen, ring.bare)

@@ -48,11 +48,13 @@ class Ring(NamedTuple):
     """Under the guide."""
     trust: Tensor
     """How plainly the band ends there, from 0 to about 1."""
+    bare: float = 0.0
+    """The share of the spokes on which the ring was led on over a membrane without RPE."""
 
 
 def find_ring(spokes: Spokes, solver: str) -> Ring:
     """The ring of least cost, smoothed. Where a spoke shows nothing, its neighbours decide."""
-    score, rows = _follow_inward(_band_evidence(spokes)).max(-1)
+    score, rows = follow_inward(_band_evidence(spokes)).max(-1)
     reach = round(_END_UM / STEP_UM)
     padded = pad(score[None], (reach, reach), mode="replicate")[0]
     gained, spared = score - padded[:, 2 * reach :], score - padded[:, : -2 * reach]
@@ -61,19 +63,37 @@ def find_ring(spokes: Spokes, solver: str) -> Ring:
     cost = 4 * torch.log1p((score.amax(1, keepdim=True) - score) / 4) - ending
     known = window_mean(spokes.scanned.float(), reach)
 
-    arc = 2 * math.pi * _TYPICAL_RADIUS_UM / len(score) / STEP_UM
     radius_um = score.new_full((len(score),), (REACH_UM + _LEAST_RADIUS_UM) / 2)
     for room_um, slope in (((REACH_UM - _LEAST_RADIUS_UM) / 2, 0.5), (160, 0.3)):
         start = (radius_um - room_um) / STEP_UM
         band = gather_band(cost * known, start, round(2 * room_um / STEP_UM))
-        steps = None, max(1, round(slope * arc))
-        found = optimal_surfaces(band[None, None], steps, solver=solver, wrap=(False, True))[0, 0]
-        place = start + refine_minimum(band, found)
+        place = start + refine_minimum(band, search_ring(band, slope, solver))
         trust = gather_band(ending * known**2, place, 1)[:, 0] / (reach / 2)
         # The band ends between its last column and the next.
         radius_um = smooth_ring((place - 0.5) * STEP_UM, trust, stiffness=2e-2, outlier=50)
     depth_um = _under_band(spokes, rows, place.round().long()) * ROW_UM - ABOVE_UM
     return Ring(radius_um, smooth_ring(depth_um, trust, stiffness=1e-4, outlier=20), trust)
+
+
+def search_ring(cost: Tensor, slope: float, solver: str) -> Tensor:
+    """The closed path through `cost` `[spoke, radius]` that strays by `slope` at most."""
+    arc = 2 * math.pi * _TYPICAL_RADIUS_UM / len(cost) / STEP_UM
+    steps = None, max(1, round(slope * arc))
+    return optimal_surfaces(cost[None, None], steps, solver=solver, wrap=(False, True))[0, 0]
+
+
+def blur_round(values: Tensor, degrees: float) -> Tensor:
+    """A Gaussian blur over the spokes, which are the first axis."""
+    sigma = len(values) * degrees / 360
+    reach = math.ceil(2.5 * sigma)
+    return gaussian(torch.cat([values[-reach:], values, values[:reach]]), sigma, 0)[reach:-reach]
+
+
+def slab_mean(image: Tensor, top_um: float, bottom_um: float) -> Tensor:
+    """The mean of the rows from `top_um` to `bottom_um` under each row."""
+    rows = torch.eye(image.shape[-1], device=image.device)
+    top, bottom = (um * window_mean(rows, um / ROW_UM or 1) for um in (top_um, bottom_um))
+    return image @ ((bottom - top) / (bottom_um - top_um))
 
 
 def smooth_ring(values: Tensor, weights: Tensor, *, stiffness: float, outlier: float) -> Tensor:
@@ -102,21 +122,15 @@ def _under_band(spokes: Spokes, rows: Tensor, end: Tensor) -> Tensor:
 
 def _band_evidence(spokes: Spokes) -> Tensor:
     """Positive on a line brighter than both its sides, so not on the top of the sclera."""
-    image = gaussian(spokes.image, 1, 1)
-    image = gaussian(torch.cat([image[-3:], image, image[:3]]), len(image) / 120, 0)[3:-3]
-    rows = torch.eye(image.shape[-1], device=image.device)
-
-    def contrast(near_um: float, far_um: float) -> Tensor:
-        near, far = (length * window_mean(rows, length / ROW_UM) for length in (near_um, far_um))
-        return image @ (gaussian(rows, 8 / ROW_UM, -1) - (far - near) / (far_um - near_um))
-
-    ridge = contrast(-20, -80).minimum(contrast(20, 100))
+    image = blur_round(gaussian(spokes.image, 1, 1), 3)
+    line = image @ gaussian(torch.eye(image.shape[-1], device=image.device), 8 / ROW_UM, -1)
+    ridge = line - slab_mean(image, -80, -20).maximum(slab_mean(image, 20, 100))
     outside = torch.arange(image.shape[1], device=image.device) * STEP_UM > _SURE_OUTSIDE_UM
     usual = ridge.amax(-1)[spokes.scanned & outside].nanmedian().nan_to_num(0.2).clamp(min=0.02)
     return ((ridge / usual).clamp(0, 1) - _FAINTEST_BAND) * spokes.scanned[..., None]
 
 
-def _follow_inward(evidence: Tensor) -> Tensor:
+def follow_inward(evidence: Tensor) -> Tensor:
     """The score of the best path from a spoke's outer end to each of its voxels."""
     slopes = torch.arange(4, -5, -1, device=evidence.device) * ROW_UM / STEP_UM
     toll = (slopes / torch.where(slopes > 0, _STEEPEST_FALL, -_STEEPEST_RISE)) ** 2.5

@@ -85,6 +85,11 @@ def measure_nerve_head(
         found.notes.append("Nasal and temporal sectors need the eye: give scan.eye=OD or OS.")
     if disc.seen < _DOUBTFUL_SEEN:
         found.reasons.append(f"Only {100 * disc.seen:.0f} % of the disc's margin is plain to see.")
+    if disc.bare:
+        found.reasons.append(
+            f"Atrophy borders {100 * disc.bare:.0f} % of the disc. Bruch's membrane is faint "
+            "there, so check the margin: the disc may be too large."
+        )
     if not _USUAL_AREA_MM2[0] < canal.area_mm2 < _USUAL_AREA_MM2[1]:
         found.reasons.append(f"The opening's area, {canal.area_mm2:.1f} mm², is very unusual.")
     if not canal.is_radial:

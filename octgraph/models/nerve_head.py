@@ -46,7 +46,7 @@ def find_disc(scan: Scan, model: DiscModel) -> tuple[Disc, Heights] | None:
         disc, ilm = model.outline(head), where_seen(head.ilm, head.retina)
         if disc.opening is None:
             opening = find_opening(head)
-            disc = replace(disc, opening=opening.points, seen=opening.seen)
+            disc = replace(disc, opening=opening.points, seen=opening.seen, bare=opening.bare)
     elif _is_star(scan):
         work, angles = prepare(scan, solver=model.solver), bscan_angles(scan)
         order = np.argsort(np.concatenate([angles, angles + np.pi]) % (2 * np.pi))
