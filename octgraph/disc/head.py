@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from octgraph.layers.search import Search
 from octgraph.ops.bands import flatten
 from octgraph.ops.filters import gaussian
 from octgraph.ops.projection import mean_between
+from octgraph.ops.resample import pool, pooling_factor, unpool
 from octgraph.ops.splines import thin_plate_spline
 from octgraph.scan import Scan
 from octgraph.surfaces import Heights
@@ -122,14 +124,25 @@ def bridge(heights: Heights, known: Tensor, offsets_um: Tensor) -> Heights:
     seen = heights.where(known, torch.nan)
     motion = (seen - seen.nanmedian(0).values).nanmedian(1, keepdim=True).values.nan_to_num()
     # Each knot is the median of a cell, so that a slip under a vessel does not bend the spline.
-    cells = (offsets_um[known] / _KNOT_UM).floor().unique(dim=0, return_inverse=True)[1]
-    points = torch.cat([offsets_um / 1000, (heights - motion)[..., None]], -1)[known]
-    groups = points[cells.argsort()].split(cells.bincount().tolist())
-    if len(groups) < 6:
+    y, x = (offsets_um[known] / _KNOT_UM).floor().long().T
+    cells = (y * 2**20 + x).unique(return_inverse=True)[1]
+    counts = cells.bincount()
+    if len(counts) < 6:
         return heights
-    knots = torch.stack([group.quantile(0.5, 0) for group in groups])
-    fitted = thin_plate_spline(knots[:, :2], knots[:, 2], offsets_um.flatten(0, 1) / 1000)
-    return fitted.reshape(heights.shape) + motion
+    points = torch.cat([offsets_um / 1000, (heights - motion)[..., None]], -1)[known]
+    groups = points[cells.argsort()].cpu().split(counts.tolist())
+    knots = torch.from_numpy(np.stack([np.median(group.numpy(), 0) for group in groups]))
+    # It is smooth, so a few places a cell are enough.
+    places, factors = offsets_um.movedim(-1, 0) / 1000, []
+    for axis, size in enumerate(heights.shape):
+        length_um = float((offsets_um.select(axis, -1) - offsets_um.select(axis, 0))[0].norm())
+        factors.append(pooling_factor(_KNOT_UM / 4, length_um / max(size - 1, 1) or None))
+        places = pool(places, factors[-1], axis + 1)
+    fitted = thin_plate_spline(knots[:, :2], knots[:, 2], places.flatten(1).T.cpu())
+    fitted = fitted.reshape(places.shape[1:]).to(heights)
+    for axis, factor in enumerate(factors):
+        fitted = unpool(fitted, factor, heights.shape[axis], axis)
+    return fitted + motion
 
 
 def is_cube(scan: Scan) -> bool:

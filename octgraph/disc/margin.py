@@ -24,9 +24,9 @@ _BLEND_UM = 200
 
 def disc_within(opening: Opening, scan: Scan, ilm: Heights, plane_um: float) -> Disc:
     """The opening as the disc. Its cup is where the ILM lies under the reference plane."""
-    canal = _canal(scan, opening.points)
+    canal = Canal.of(scan, opening.points)
     inside = canal.beyond_um < 0
-    cup = inside & ~(canal.cup_depth_um(ilm.numpy(force=True), plane_um) <= 0)
+    cup = inside & canal.under_plane(ilm.numpy(force=True), plane_um)
     masks = torch.from_numpy(np.stack([inside, cup])).to(ilm.device)
     return Disc(masks[0], masks[1], *opening)
 
@@ -45,10 +45,20 @@ def disc_from_margin(result: Result, mask: Tensor) -> tuple[Disc, Surfaces]:
     )
     points = before.opening.clone()
     points[:, [0, 2]] = centre + torch.trapezoid(covered, share, dim=0) * rays
-    depth_um = _canal(scan, points).cup_depth_um(ilm.numpy(force=True), result.cup_plane_um)
-    is_planar = "plane_um" in result.config.get("disc", {})
-    cup = ~(torch.from_numpy(depth_um).to(mask.device) <= 0) if is_planar else before.cup
-    return Disc(mask, cup & mask, points), open_layers(result.surfaces, scan, points, ilm)
+    moved = replace(result, disc=Disc(mask, before.cup & mask, points))
+    return Disc(mask, renewed_cup(moved), points), open_layers(result.surfaces, scan, points, ilm)
+
+
+def renewed_cup(result: Result) -> Tensor:
+    """The cup under the result's present ILM and opening. A classifier's cup stays as it is."""
+    disc = result.disc
+    if disc is None or disc.opening is None:
+        raise InputError("No disc was outlined, so there is no cup.")
+    canal = Canal.of(result.scan, disc.opening)
+    if not canal.is_radial and "plane_um" not in result.config.get("disc", {}):
+        return disc.cup
+    deep = canal.under_plane(result.surfaces["ilm"], result.cup_plane_um)
+    return disc.disc & torch.from_numpy(deep).to(disc.disc)
 
 
 def fill_opening(scan: Scan, points: Tensor) -> Scan:
@@ -56,20 +66,23 @@ def fill_opening(scan: Scan, points: Tensor) -> Scan:
 
     Each A-scan inside becomes a copy of the nearest one outside, moved along the opening's plane.
     """
-    canal = _canal(scan, points)
-    volume, plane = scan.volume.clone(), torch.from_numpy(canal.plane).to(points.device)
-    for y, beyond_um in enumerate(torch.from_numpy(canal.beyond_um).to(points.device)):
-        inside, outside = (beyond_um < 0).nonzero()[:, 0], (beyond_um > _SOURCE_UM).nonzero()[:, 0]
-        if len(inside) and len(outside):
-            source = outside[(inside[:, None] - outside).abs().argmin(1)]
-            shift = (plane[y, source] - plane[y, inside]).round().long()
-            volume[y, :, inside] = gather_band(volume[y].T[source], shift, volume.shape[1]).T
+    canal = Canal.of(scan, points)
+    beyond_um, volume = canal.beyond_um, scan.volume.clone()
+    for y in np.flatnonzero((beyond_um < 0).any(1) & (beyond_um > _SOURCE_UM).any(1)).tolist():
+        inside, outside = (
+            np.flatnonzero(beyond_um[y] < 0),
+            np.flatnonzero(beyond_um[y] > _SOURCE_UM),
+        )
+        source = outside[abs(inside[:, None] - outside).argmin(1)]
+        shift = np.rint(canal.plane[y, source] - canal.plane[y, inside]).astype(int)
+        here, there, down = torch.from_numpy(np.stack([inside, source, shift])).to(volume.device)
+        volume[y, :, here] = gather_band(volume[y].T[there], down, volume.shape[1]).T
     return replace(scan, volume=volume)
 
 
 def open_layers(surfaces: Surfaces, scan: Scan, points: Tensor, ilm: Heights) -> Surfaces:
     """Any model's surfaces with the cup's `ilm`, and no others, inside the opening."""
-    beyond_um = torch.from_numpy(_canal(scan, points).beyond_um).to(surfaces.heights)
+    beyond_um = torch.from_numpy(Canal.of(scan, points).beyond_um).to(surfaces.heights)
     inside, own = beyond_um < 0, surfaces.heights[0]
     share = (1 - beyond_um / _BLEND_UM).clamp(0, 1)
     blend = own.nan_to_num().lerp(ilm, share.where(own.isfinite(), 1))
@@ -80,7 +93,3 @@ def open_layers(surfaces: Surfaces, scan: Scan, points: Tensor, ilm: Heights) ->
     if uncertainty_um is not None:
         uncertainty_um = uncertainty_um.masked_fill(inside, torch.nan)
     return replace(surfaces, heights=heights, uncertainty_um=uncertainty_um)
-
-
-def _canal(scan: Scan, points: Tensor) -> Canal:
-    return Canal(scan, points.double().numpy(force=True))

@@ -3,13 +3,24 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from octgraph.disc.atrophy import cross_atrophy
 from octgraph.disc.head import EXCLUDED_UM, NerveHead
-from octgraph.disc.ring import ABOVE_UM, BELOW_UM, REACH_UM, ROW_UM, STEP_UM, Ring, Spokes, find_ring
+from octgraph.disc.ring import (
+    ABOVE_UM,
+    BELOW_UM,
+    REACH_UM,
+    ROW_UM,
+    STEP_UM,
+    Ring,
+    Spokes,
+    find_ring,
+)
 from octgraph.layers.recipe import Workspace
+from octgraph.measure.thickness import Map
 from octgraph.ops.bands import gather_band
 from octgraph.ops.curves import smooth_curves
 from octgraph.ops.filters import gaussian
@@ -53,17 +64,15 @@ def find_opening(head: NerveHead) -> Opening:
     return _opening(before + rays * ring.radius_um[:, None], ring, guide, head.work)
 
 
-def find_radial_opening(work: Workspace, ilm: Heights, halves: Tensor) -> Opening:
-    """The opening in B-scans that cross at their middles, with one point on each half.
-
-    `halves` `[2n, 2]` lists them in order round the disc: the B-scan, and -1 or 1 for its side.
-    """
+def find_radial_opening(work: Workspace, ilm: Heights, angles: Map) -> Opening:
+    """The opening in B-scans that cross at their middles, with one point on each half."""
     retina, spacing_um = work.retina, work.geometry.spacing_x_um
     middle = (retina.rpe.shape[1] - 1) / 2
     columns = torch.arange(retina.rpe.shape[1], device=retina.rpe.device)
     outside = retina.outer_visible & ((columns - middle).abs() * spacing_um > EXCLUDED_UM)
     guide = smooth_curves(retina.rpe, 100 * outside, 1500 / spacing_um)
-    bscan, side = halves.to(guide).T
+    halves = guide.new_tensor(np.argsort(np.r_[angles, angles + np.pi] % (2 * np.pi)))
+    bscan, side = halves % len(angles), torch.where(halves < len(angles), 1, -1)
     x = middle + side[:, None] * _radii_um(guide) / spacing_um
     places = torch.stack([bscan[:, None].expand_as(x), x], -1)
     band = _band(work, guide, ilm, (slice(None), slice(None)))
@@ -104,9 +113,7 @@ def _spokes(band: Tensor, places: Tensor, work: Workspace) -> Spokes:
     return Spokes(sample(band, places) @ finer, scanned.all(-1))
 
 
-def _opening(
-    points: Tensor, ring: Ring, guide: Heights, work: Workspace
-) -> Opening:
+def _opening(points: Tensor, ring: Ring, guide: Heights, work: Workspace) -> Opening:
     z = sample(guide[..., None], points)[:, 0] + ring.depth_um / work.geometry.spacing_z_um
     seen = float((ring.trust > _PLAIN_END).float().mean())
     return Opening(torch.stack([points[:, 0], z, points[:, 1]], 1), seen, ring.bare)

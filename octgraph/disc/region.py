@@ -39,7 +39,7 @@ def offsets_um(like: Tensor, geometry: Geometry, origin: tuple[float, float]) ->
     return torch.stack(torch.meshgrid(axes, indexing="ij"), -1)
 
 
-def shows_disc(scan: Scan) -> bool:
+def shows_disc(scan: Scan, *, solver: str = "pseudoflow") -> bool:
     """Whether the disc lies near the middle of a raster or of a radial scan.
 
     It takes a gap in the outer band, which atrophy and blood also make, and then either a pit
@@ -47,7 +47,7 @@ def shows_disc(scan: Scan) -> bool:
     """
     glance = _glance(scan)
     try:
-        retina = locate_retina(glance)
+        retina = locate_retina(glance, solver=solver)
     except NoRetinaError:
         return False
     row_um, (rows, columns) = glance.geometry.spacing_z_um, retina.ilm.shape

@@ -91,9 +91,12 @@ def blur_round(values: Tensor, degrees: float) -> Tensor:
 
 def slab_mean(image: Tensor, top_um: float, bottom_um: float) -> Tensor:
     """The mean of the rows from `top_um` to `bottom_um` under each row."""
-    rows = torch.eye(image.shape[-1], device=image.device)
-    top, bottom = (um * window_mean(rows, um / ROW_UM or 1) for um in (top_um, bottom_um))
-    return image @ ((bottom - top) / (bottom_um - top_um))
+    rows = torch.arange(image.shape[-1], device=image.device) * ROW_UM
+    edges = pad(rows[:-1] + ROW_UM / 2, (1, 1))
+    edges[0], edges[-1] = -torch.inf, torch.inf  # beyond either end, the end value repeats
+    return image @ (edges[:, None] - rows).clamp(top_um, bottom_um).diff(dim=0).div(
+        bottom_um - top_um
+    )
 
 
 def smooth_ring(values: Tensor, weights: Tensor, *, stiffness: float, outlier: float) -> Tensor:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
+from octgraph.measure.columns import ANNULUS
 from octgraph.measure.etdrs import LEAST_COVERAGE
 from octgraph.measure.thickness import Map
 from octgraph.result import Point
@@ -12,23 +13,13 @@ from octgraph.scan import Eye
 
 INNER_UM, OUTER_UM = (500, 600), (2000, 2400)
 """The semi-axes (y, x) of the two ellipses."""
-SECTORS = (
-    "superior",
-    "superonasal",
-    "inferonasal",
-    "inferior",
-    "inferotemporal",
-    "superotemporal",
-)
-COLUMNS = tuple(f"gcipl_annulus_{name}_um" for name in ("mean", "minimum", *SECTORS))
-
-_SPOKES, _STEPS = 360, 90
+_SECTORS, _SPOKES, _STEPS = 6, 360, 90
 
 
 def measure_annulus(
     gcipl_um: Map, centre: Point, spacing_um: tuple[float, float], eye: Eye | None
 ) -> dict[str, float]:
-    """Every column of `COLUMNS`. The mean needs all six sectors, and the minimum every spoke."""
+    """Every column of `ANNULUS`. The mean needs all six sectors, and the minimum every spoke."""
     # From the superior sector's edge, through the nasal side.
     angle = np.radians((np.arange(_SPOKES) + 0.5) * 360 / _SPOKES - 30)[:, None]
     up, right = np.cos(angle), np.sin(angle) * (-1 if eye == "OS" else 1)
@@ -54,9 +45,9 @@ def measure_annulus(
         return np.asarray(summed / np.where(seen >= LEAST_COVERAGE * whole, seen, np.nan))
 
     area = radius * (outer - inner)
-    sectors = means(area, len(SECTORS))
-    mean = np.average(sectors, weights=area.reshape(len(SECTORS), -1).sum(1))
+    sectors = means(area, _SECTORS)
+    mean = np.average(sectors, weights=area.reshape(_SECTORS, -1).sum(1))
     if eye is None:
         sectors[[1, 2, 4, 5]] = math.nan
     values = (mean, means(np.ones_like(area), _SPOKES).min(), *sectors)
-    return dict(zip(COLUMNS, map(float, values), strict=True))
+    return dict(zip(ANNULUS, map(float, values), strict=True))

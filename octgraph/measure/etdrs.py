@@ -1,14 +1,18 @@
 """Mean thickness in the nine sectors of the ETDRS grid."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from octgraph.measure.thickness import Map
-from octgraph.result import Point
-from octgraph.scan import Eye
+if TYPE_CHECKING:  # they would load torch
+    from octgraph.measure.thickness import Map
+    from octgraph.result import Point
+    from octgraph.scan import Eye
 
 RADII_UM = (500, 1500, 3000)
 RINGS = ("inner", "outer")

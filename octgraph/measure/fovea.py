@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from octgraph.measure.maps import distance_um
 from octgraph.measure.thickness import Map
 from octgraph.result import Point
 
@@ -50,7 +51,7 @@ def find_fovea(thickness: Mapping[str, Map], spacing_um: tuple[float, float]) ->
     evidence = np.maximum(dips["gcc"], 0) + np.maximum(dips["retina"], 0)
     # Scans are aimed at the fovea, and their edges are where surfaces go wrong.
     middle = (np.array(evidence.shape) - 1) / 2
-    evidence *= np.exp(-0.5 * (_distance_um(evidence, *middle) / _AIM_UM) ** 2)
+    evidence *= np.exp(-0.5 * (_away_um(evidence, *middle) / _AIM_UM) ** 2)
     for layer, least_dip in _LEAST_DIP_UM.items():
         for y, x in _peaks(evidence * (is_macular & (dips[layer] > least_dip))):
             if place := _bottom(centres[layer], y, x):
@@ -65,12 +66,11 @@ def _peaks(score: Map) -> Iterator[tuple[int, int]]:
     while score.any():
         y, x = map(int, np.unravel_index(score.argmax(), score.shape))
         yield y, x
-        score = score * (_distance_um(score, y, x) > _RING_RADIUS_UM)
+        score = score * (_away_um(score, y, x) > _RING_RADIUS_UM)
 
 
-def _distance_um(like: Map, y: float, x: float) -> Map:
-    rows, columns = np.arange(like.shape[0])[:, None], np.arange(like.shape[1])
-    return np.asarray(np.hypot(rows - y, columns - x) * _STEP_UM)
+def _away_um(like: Map, y: float, x: float) -> Map:
+    return distance_um(like.shape, (y * _STEP_UM, x * _STEP_UM), (_STEP_UM, _STEP_UM))
 
 
 def _blur(values: Map, spacing_um: tuple[float, float], sigma_um: float) -> Map:
@@ -79,7 +79,8 @@ def _blur(values: Map, spacing_um: tuple[float, float], sigma_um: float) -> Map:
     for count, spacing in zip(values.shape, spacing_um, strict=True):
         samples = np.arange(count) * spacing
         distance = np.arange(0, samples[-1] + 1, _STEP_UM)[:, None] - samples
-        kernel = np.exp(-0.5 * (distance / max(sigma_um, spacing / 2)) ** 2)
+        # Tails that underflow would be slow to compute with.
+        kernel = np.exp(-0.5 * np.minimum((distance / max(sigma_um, spacing / 2)) ** 2, 100))
         kernels.append(kernel / kernel.sum(axis=1, keepdims=True))
     along_y, along_x = kernels
     known = np.isfinite(values)
@@ -103,7 +104,7 @@ def _around(values: Map, quantile: float) -> Map:
 
 def _bottom(thickness: Map, y: int, x: int) -> Point | None:
     """The centroid of the dip's floor near `[y, x]`, or None if the floor runs off the scan."""
-    is_near = _distance_um(thickness, y, x) <= _RING_RADIUS_UM / 2
+    is_near = _away_um(thickness, y, x) <= _RING_RADIUS_UM / 2
     near = np.where(is_near & np.isfinite(thickness), thickness, np.inf)
     depth = np.maximum(near.min() + _FLOOR_UM - near, 0)
     if depth[[0, -1]].any() or depth[:, [0, -1]].any():

@@ -8,36 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from octgraph.measure import annulus
+from octgraph.measure.annulus import measure_annulus
+from octgraph.measure.columns import MACULAR
 from octgraph.measure.etdrs import LEAST_COVERAGE, RADII_UM, SECTORS, Grid, name_sectors, volume_mm3
-from octgraph.measure.fovea import find_fovea
+from octgraph.measure.fovea import Fovea, find_fovea
+from octgraph.measure.maps import distance_um, filled
 from octgraph.measure.thickness import Map
 from octgraph.result import Point
 from octgraph.scan import Geometry
-from octgraph.surfaces import LAYERS
 
 WIDEST_BSCAN_STEP_UM = 500
 _MOST_OFFSET_UM = 1000
 _MOST_SHAKE_UM = 7
 
-LAYER_ORDER = ("retina", *(layer for layer in LAYERS if layer != "retina"))
-COLUMNS = (
-    *(
-        f"{layer}_{measure}"
-        for layer in LAYER_ORDER
-        for measure in (*(f"{sector}_um" for sector in SECTORS), "volume_mm3", "scan_mean_um")
-    ),
-    *annulus.COLUMNS,
-    "fovea_x_um",
-    "fovea_y_um",
-)
+COLUMNS = MACULAR
 
 
 @dataclass
 class Macula:
     """The fields of `Result` that are measured here."""
 
-    measurements: dict[str, float] = field(default_factory=lambda: dict.fromkeys(COLUMNS, math.nan))
+    measurements: dict[str, float] = field(default_factory=lambda: dict.fromkeys(MACULAR, math.nan))
     fovea: Point | None = None
     grid_centre: Point | None = None
     reasons: list[str] = field(default_factory=list)
@@ -51,7 +42,7 @@ def measure_macula(
     centre: str = "fovea",
     placed: Point | None = None,
 ) -> Macula:
-    """Every column of `COLUMNS`, with the grid on the fovea or on the scan's centre.
+    """Every column of `MACULAR`, with the grid on the fovea or on the scan's centre.
 
     A fovea that a person has `placed` is believed, and the grid lies on it.
     """
@@ -69,27 +60,47 @@ def measure_macula(
             f"ETDRS sectors need a raster of B-scans at most {WIDEST_BSCAN_STEP_UM} µm apart."
         )
         return macula
-    spacing_um = (step_um, geometry.spacing_x_um)
+    spacing_um, retina_um = (step_um, geometry.spacing_x_um), thickness["retina"]
     middle = Point(*((count - 1) * step / 2 for count, step in zip(shape, spacing_um, strict=True)))
-    fovea = None if placed else find_fovea(thickness, spacing_um)
-    if fovea and fovea.may_be_disc and geometry.region is None:
-        fovea = None
-    if fovea and _may_be_hidden(fovea.place, middle, thickness["retina"], spacing_um):
-        fovea = None
-    macula.fovea = fovea.place if fovea else placed
+    shaky = np.zeros(len(SECTORS), bool)
+    if placed:
+        macula.fovea = macula.grid_centre = placed
+    else:
+        fovea = find_fovea(thickness, spacing_um)
+        if fovea and (
+            (fovea.may_be_disc and geometry.region is None)
+            or _may_be_hidden(fovea.place, middle, retina_um, spacing_um)
+        ):
+            fovea = None
+        _place_grid(macula, fovea, middle, centre, geometry)
+        if macula.grid_centre and centre != "scan":
+            near_um = RADII_UM[0] if fovea else _MOST_OFFSET_UM
+            shaky = _shaky(retina_um, macula.grid_centre, near_um, spacing_um)
     if macula.fovea:
         macula.measurements.update(fovea_x_um=macula.fovea.x_um, fovea_y_um=macula.fovea.y_um)
+    if place := macula.grid_centre:
+        _measure_sectors(macula, Grid(place, shape, spacing_um), thickness, geometry, shaky)
+        if not shaky.any():
+            ring = measure_annulus(thickness["gcipl"], place, spacing_um, geometry.eye)
+            macula.measurements |= ring
+    return macula
 
-    if placed:
-        macula.grid_centre = placed
+
+def _place_grid(
+    macula: Macula, fovea: Fovea | None, middle: Point, centre: str, geometry: Geometry
+) -> None:
+    if fovea:
+        macula.fovea = fovea.place
+        macula.grid_centre = middle if centre == "scan" else fovea.place
+        if centre != "scan" and (fovea.is_faint or fovea.may_be_disc):
+            macula.reasons.append("The fovea is faint, so check where the grid lies.")
+        if (offset_um := math.dist(fovea.place, middle)) > _MOST_OFFSET_UM:
+            macula.reasons.append(
+                f"The fovea lies {offset_um / 1000:.1f} mm off the scan's centre."
+            )
     elif centre == "scan":
         macula.grid_centre = middle
-        if not fovea:
-            macula.reasons.append("No fovea was found, so the scan may be off centre.")
-    elif fovea:
-        macula.grid_centre = fovea.place
-        if fovea.is_faint or fovea.may_be_disc:
-            macula.reasons.append("The fovea is faint, so check where the grid lies.")
+        macula.reasons.append("No fovea was found, so the scan may be off centre.")
     elif geometry.region == "macula":
         macula.grid_centre = middle
         macula.reasons.append("No fovea was found, so the grid lies on the scan's centre.")
@@ -98,20 +109,6 @@ def measure_macula(
             "No fovea was found, so there are no ETDRS sectors. If the scan shows the macula, "
             "give scan.region=macula to lay the grid on its centre."
         )
-    if fovea and (offset_um := math.dist(fovea.place, middle)) > _MOST_OFFSET_UM:
-        macula.reasons.append(f"The fovea lies {offset_um / 1000:.1f} mm off the scan's centre.")
-    if macula.grid_centre:
-        shaky = np.zeros(len(SECTORS), bool)
-        if not placed and centre != "scan":
-            near_um = RADII_UM[0] if fovea else _MOST_OFFSET_UM
-            shaky = _shaky(thickness["retina"], macula.grid_centre, near_um, spacing_um)
-        grid = Grid(macula.grid_centre, shape, spacing_um)
-        _measure_sectors(macula, grid, thickness, geometry, shaky)
-        if not shaky.any():
-            macula.measurements |= annulus.measure_annulus(
-                thickness["gcipl"], macula.grid_centre, spacing_um, geometry.eye
-            )
-    return macula
 
 
 def _may_be_hidden(
@@ -120,7 +117,7 @@ def _may_be_hidden(
     """Whether the true fovea is more likely in a gap at the scan's centre than where `found`."""
     if math.dist(found, middle) <= _MOST_OFFSET_UM:
         return False
-    central = retina_um[_distance_um(retina_um, middle, spacing_um) < _MOST_OFFSET_UM]
+    central = retina_um[distance_um(retina_um.shape, middle, spacing_um) < _MOST_OFFSET_UM]
     return bool(np.isfinite(central).mean() < LEAST_COVERAGE)
 
 
@@ -128,23 +125,17 @@ def _shaky(
     retina_um: Map, centre: Point, near_um: float, spacing_um: tuple[float, float]
 ) -> NDArray[np.bool_]:
     """The sectors that depend on where, in a gap `near_um` from `centre`, the fovea really lies."""
-    is_near = _distance_um(retina_um, centre, spacing_um) < near_um
+    is_near = distance_um(retina_um.shape, centre, spacing_um) < near_um
     shaky = np.zeros(len(SECTORS), bool)
     if np.isnan(retina_um[is_near]).any():
         doubt_um = ndimage.distance_transform_edt(np.isnan(retina_um), spacing_um)[is_near].max()
         # Filled, so that a sector that slides into the gap can still be compared.
-        nearest = ndimage.distance_transform_edt(np.isnan(retina_um), spacing_um, False, True)
-        filled = retina_um[tuple(nearest)]
-        means = Grid(centre, filled.shape, spacing_um).means(filled)
+        whole = filled(retina_um, spacing_um)
+        means = Grid(centre, whole.shape, spacing_um).means(whole)
         for step in min(doubt_um, near_um) * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
-            moved = Grid(Point(*(centre + step)), filled.shape, spacing_um).means(filled)
+            moved = Grid(Point(*(centre + step)), whole.shape, spacing_um).means(whole)
             shaky |= abs(moved - means) > _MOST_SHAKE_UM
     return shaky
-
-
-def _distance_um(like: Map, place: Point, spacing_um: tuple[float, float]) -> Map:
-    y, x = np.indices(like.shape) * np.reshape(spacing_um, (2, 1, 1))
-    return np.asarray(np.hypot(y - place.y_um, x - place.x_um))
 
 
 def _measure_sectors(

@@ -1,13 +1,15 @@
 """The measurements of a scan of the disc, and why any are missing."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.measure.etdrs import LEAST_COVERAGE
-from octgraph.measure.opening import Canal, values_at
+from octgraph.measure.maps import values_at
+from octgraph.measure.opening import Canal
 from octgraph.measure.sectors import (
     CLOCK_HOURS,
     QUADRANTS,
@@ -77,21 +79,13 @@ def measure_nerve_head(
         )
         return found
 
-    canal = Canal(scan, disc.opening.double().numpy(force=True))
+    canal = Canal.of(scan, disc.opening)
     is_oriented = not canal.is_radial or scan.positions_um is not None
     if not is_oriented:
         found.notes.append("The file does not give its B-scans' angles, so sectors are empty.")
     elif geometry.eye is None:
         found.notes.append("Nasal and temporal sectors need the eye: give scan.eye=OD or OS.")
-    if disc.seen < _DOUBTFUL_SEEN:
-        found.reasons.append(f"Only {100 * disc.seen:.0f} % of the disc's margin is plain to see.")
-    if disc.bare:
-        found.reasons.append(
-            f"Atrophy borders {100 * disc.bare:.0f} % of the disc. Bruch's membrane is faint "
-            "there, so check the margin: the disc may be too large."
-        )
-    if not _USUAL_AREA_MM2[0] < canal.area_mm2 < _USUAL_AREA_MM2[1]:
-        found.reasons.append(f"The opening's area, {canal.area_mm2:.1f} mm², is very unusual.")
+    found.reasons += _doubts(disc, canal)
     if not canal.is_radial:
         found.measurements.update(disc_y_um=canal.centre_um[0], disc_x_um=canal.centre_um[1])
 
@@ -100,13 +94,8 @@ def measure_nerve_head(
     else:
         _measure_cup(found, canal, disc, canal.cup_depth_um(surfaces["ilm"], plane_um), is_oriented)
 
-    offsets, widths_um = canal.rim_widths_um(surfaces["ilm"])
-    degrees = bearings(offsets, geometry.eye) - axis_degrees
     is_sided = is_oriented and geometry.eye is not None
-    means = sector_means(degrees, widths_um, {**WHOLE, **SIX}, sided=is_sided)
-    found.measurements.update({f"mrw_{name}_um": mean for name, mean in means.items()})
-    if np.isfinite(widths_um).mean() < LEAST_COVERAGE:
-        found.notes.append("The rim's width can be measured on less than 90 % of the opening.")
+    _measure_rim(found, canal, surfaces["ilm"], axis_degrees, sided=is_sided)
 
     profile_um = _circle(canal, rnfl_um)
     if np.isfinite(profile_um).mean() < LEAST_COVERAGE:
@@ -118,6 +107,29 @@ def measure_nerve_head(
         found.measurements["rnfl_circle_mean_um"] = mean_um
         found.measurements["rnfl_circle_diameter_um"] = 2 * CIRCLE_RADIUS_UM
     return found
+
+
+def _doubts(disc: Disc, canal: Canal) -> Iterator[str]:
+    if disc.seen < _DOUBTFUL_SEEN:
+        yield f"Only {100 * disc.seen:.0f} % of the disc's margin is plain to see."
+    if disc.bare:
+        yield (
+            f"Atrophy borders {100 * disc.bare:.0f} % of the disc. Bruch's membrane is faint "
+            "there, so check the margin: the disc may be too large."
+        )
+    if not _USUAL_AREA_MM2[0] < canal.area_mm2 < _USUAL_AREA_MM2[1]:
+        yield f"The opening's area, {canal.area_mm2:.1f} mm², is very unusual."
+
+
+def _measure_rim(
+    found: NerveHeadMeasures, canal: Canal, ilm: Map, axis_degrees: float, *, sided: bool
+) -> None:
+    offsets, widths_um = canal.rim_widths_um(ilm)
+    degrees = bearings(offsets, canal.scan.geometry.eye) - axis_degrees
+    means = sector_means(degrees, widths_um, {**WHOLE, **SIX}, sided=sided)
+    found.measurements.update({f"mrw_{name}_um": mean for name, mean in means.items()})
+    if np.isfinite(widths_um).mean() < LEAST_COVERAGE:
+        found.notes.append("The rim's width can be measured on less than 90 % of the opening.")
 
 
 def _measure_cup(

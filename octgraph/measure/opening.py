@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import map_coordinates
+from numpy.typing import NDArray
+from torch import Tensor
 
+from octgraph.measure.maps import filled, values_at
 from octgraph.measure.thickness import Map
 from octgraph.scan import Scan
 
@@ -23,22 +25,16 @@ def bscan_angles(scan: Scan) -> Map:
     return np.asarray(np.arctan2(run[:, 0], run[:, 1]))
 
 
-def values_at(values: Map, voxels: Map) -> Map:
-    """Interpolate a map at (y, x) `[..., 2]`: NaN outside it, or where its nearest are NaN."""
-    at, known = np.moveaxis(voxels, -1, 0), np.isfinite(values)
-    total, weight = (
-        map_coordinates(part.astype(float), at, order=1, mode="grid-constant")
-        for part in (np.where(known, values, 0), known)
-    )
-    return np.asarray(total / np.where(weight >= 0.5, weight, np.nan))
-
-
 @dataclass(frozen=True, eq=False)
 class Canal:
     """A scan, and points `[n, 3]` round its opening as (y, z, x) in voxels."""
 
     scan: Scan
     points: Map
+
+    @classmethod
+    def of(cls, scan: Scan, points: Tensor) -> "Canal":
+        return cls(scan, points.double().numpy(force=True))
 
     @property
     def is_radial(self) -> bool:
@@ -110,6 +106,13 @@ class Canal:
     def cup_depth_um(self, ilm: Map, plane_um: float) -> Map:
         """How far the ILM lies under a plane set `plane_um` above the opening's."""
         return np.asarray((ilm - self.plane) * self.scan.geometry.spacing_z_um + plane_um)
+
+    def under_plane(self, ilm: Map, plane_um: float) -> NDArray[np.bool]:
+        """Where that depth is positive. An ILM that is not seen counts as the nearest that is."""
+        depth_um, geometry = self.cup_depth_um(ilm, plane_um), self.scan.geometry
+        if np.isnan(depth_um).any():
+            depth_um = filled(depth_um, (geometry.bscan_step_um or 1e4, geometry.spacing_x_um))
+        return depth_um > 0
 
     def rim_widths_um(self, ilm: Map) -> tuple[Map, Map]:
         """Offsets (y, x) of points on the ring, and from each the shortest way to the ILM."""

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from octgraph.layers.borders import remove_borders
+from octgraph.measure.columns import QUALITY
+from octgraph.measure.maps import distance_um
 from octgraph.measure.motion import find_jump
 from octgraph.measure.signal import measure_signal
 from octgraph.measure.thickness import Map
@@ -20,7 +22,7 @@ from octgraph.surfaces import Surfaces
 
 Mask: TypeAlias = NDArray[np.bool_]
 
-COLUMNS = ("signal_to_noise", "usable_share")
+COLUMNS = QUALITY
 
 _LEAST_SIGNAL_TO_NOISE = 5
 _DIM, _FADED = 0.45, 0.6
@@ -76,7 +78,7 @@ def assess(scan: Scan, surfaces: Surfaces, disc: Disc | None = None) -> Quality:
     is_spoiled = torch.from_numpy(spoiled).to(surfaces.heights.device)
     return Quality(
         replace(surfaces, heights=surfaces.heights.masked_fill(is_spoiled, math.nan)),
-        dict(zip(COLUMNS, (to_noise, 1 - _share(unseen | spoiled, judged)), strict=True)),
+        dict(zip(QUALITY, (to_noise, 1 - _share(unseen | spoiled, judged)), strict=True)),
         reasons,
     )
 
@@ -115,7 +117,8 @@ def _doubts(retina_um: Map, surfaces: Surfaces, geometry: Geometry) -> Iterator[
                 f"The eye moved about {jump.shift_um / 1000:.1f} mm sideways "
                 f"near B-scan {jump.y + 1}."
             )
-        usual = np.median([retina_um[:-2], retina_um[1:-1], retina_um[2:]], axis=0)
+        around = retina_um[:-2], retina_um[2:]
+        usual = retina_um[1:-1].clip(np.minimum(*around), np.maximum(*around))
         if (share := _share(abs(retina_um[1:-1] - usual) > _SPIKE_UM, seen[1:-1])) > _MOST_SPIKES:
             yield f"The surfaces jump from one B-scan to the next in {_percent(share)}."
     if surfaces.uncertainty_um is not None:
@@ -133,9 +136,9 @@ def _nerve_head(scan: Scan, disc: Disc | None) -> Mask:
         return np.asarray(ndimage.distance_transform_edt(outside, spacing_um) < _DISC_MARGIN_UM)
     if geometry.region != "disc" or geometry.pattern == "circle":
         return np.zeros(shape, bool)
-    y, x = np.indices(shape) - (np.reshape(shape, (2, 1, 1)) - 1) / 2
-    distance_um = np.hypot(y * (geometry.bscan_step_um or 0), x * geometry.spacing_x_um)
-    return np.asarray(distance_um < _DISC_RADIUS_UM)
+    steps_um = np.array([geometry.bscan_step_um or 0, geometry.spacing_x_um])
+    middle = np.subtract(shape, 1) / 2 * steps_um
+    return distance_um(shape, middle.tolist(), steps_um.tolist()) < _DISC_RADIUS_UM
 
 
 def _wide(mask: Mask, geometry: Geometry) -> Mask:

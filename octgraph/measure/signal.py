@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from octgraph.measure.thickness import Map
-from octgraph.ops.bands import gather_band
 from octgraph.ops.pyramid import Pyramid
 from octgraph.ops.resample import pool, pooling_factor, to_level
 from octgraph.scan import Geometry, Volume
@@ -15,6 +14,7 @@ from octgraph.surfaces import Heights
 
 _ROW_UM, _COLUMN_UM = 16, 80
 _VITREOUS_UM = (150, 20)  # above the ILM
+_SLAB = 4  # B-scans at a time, which stay in the cache
 
 
 class Signal(NamedTuple):
@@ -39,13 +39,21 @@ def measure_signal(
     peak = coarse.amax(-1).masked_fill((top + bottom).isnan(), math.nan)
     peak = peak.repeat_interleave(x_factor, dim=1)[:, : volume.shape[-1]]
 
-    far, near = (round(height / geometry.spacing_z_um) for height in _VITREOUS_UM)
-    start = ilm.nan_to_num(-1).long() - far
-    vitreous = gather_band(volume.mT, start, far - near).float()
-    is_scanned = (start[..., None] + torch.arange(far - near).to(start)) >= first_row[..., None]
-    vitreous = vitreous.masked_fill(~is_scanned, math.nan).flatten(1)
-    dark = vitreous.nanmean(1, keepdim=True)
-    noise = (vitreous - dark).square().nanmean(1, keepdim=True).sqrt()
+    vitreous = zip(volume.split(_SLAB), ilm.split(_SLAB), first_row.split(_SLAB), strict=True)
+    dark, noise = torch.cat([_vitreous(*slab, geometry) for slab in vitreous], 1)
     contrast = peak - dark.where(dark.isfinite(), dark.nanmedian().nan_to_num(float(volume.min())))
     to_noise = (contrast / noise).nan_to_num(math.nan, math.nan, math.nan)
     return Signal(*(each.numpy(force=True) for each in (contrast / contrast.nanmedian(), to_noise)))
+
+
+def _vitreous(volume: Volume, ilm: Heights, first_row: Tensor, geometry: Geometry) -> Tensor:
+    """The mean and the standard deviation `[2, y, 1]` of each B-scan just above the retina."""
+    far, near = (round(height / geometry.spacing_z_um) for height in _VITREOUS_UM)
+    rows = (ilm.nan_to_num(-1).long() - far)[:, None] + torch.arange(far - near).to(first_row)[
+        :, None
+    ]
+    weight = (rows >= first_row[:, None]).float().flatten(1)
+    values = volume.gather(1, rows.clamp_(0, volume.shape[1] - 1)).float().flatten(1)
+    count = weight.sum(1, keepdim=True)
+    mean = (values * weight).sum(1, keepdim=True) / count
+    return torch.stack([mean, ((values - mean) * weight).norm(dim=1, keepdim=True) / count.sqrt()])

@@ -3,6 +3,7 @@
 import math
 
 from octgraph.disc.head import NerveHead
+from octgraph.disc.ilm import where_seen
 from octgraph.disc.margin import disc_within
 from octgraph.disc.opening import find_opening
 from octgraph.errors import SettingError
@@ -20,4 +21,5 @@ class BmoModel(DiscModel):
         self.plane_um = plane_um
 
     def outline(self, head: NerveHead) -> Disc:
-        return disc_within(find_opening(head), head.scan, head.ilm, self.plane_um)
+        ilm = where_seen(head.ilm, head.retina)
+        return disc_within(find_opening(head), head.scan, ilm, self.plane_um)

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from torch import nn
 
 from octgraph.disc.head import NerveHead, find_nerve_head
-from octgraph.optic_disc import Disc
+from octgraph.optic_disc import CUP_PLANE_UM, Disc
 from octgraph.scan import Scan
 
 
 class DiscModel(nn.Module, ABC):
     """Outlines the disc and its cup in a batch of raster scans."""
+
+    plane_um = CUP_PLANE_UM
+    """Above the opening. In a radial scan every model's cup is what lies under that plane."""
 
     def __init__(self, solver: str = "pseudoflow") -> None:
         super().__init__()

@@ -92,7 +92,11 @@ class NeighbourModel(WindowModel):
         """Choose what is left to choose, and keep a draw of the labelled A-scans."""
         settings, generator = self.fit_settings, torch.Generator().manual_seed(seed)
         offered = torch.tensor([FEATURES.index(name) for name in settings.features])
-        scans = [(images[0, offered], (masks[0] > 0.5).sum(0)) for images, masks, _ in samples]
+        device = self.known.device
+        scans = [
+            (images[0, offered].to(device), (masks[0] > 0.5).sum(0).to(device))
+            for images, masks, _ in samples
+        ]
         k, columns, tried = settings.ks[0], list(range(len(offered))), list[Tried]()
         if len(settings.ks) > 1 or settings.select_features:
             rehearsal = self._rehearsal(scans, [sample.subject for sample in samples], generator)
@@ -103,7 +107,7 @@ class NeighbourModel(WindowModel):
                 tried += added
         points, labels = draw_points(scans, settings.points, generator)
         _check_enough(k, points)
-        self.columns, self.chosen_k = offered[columns], torch.tensor(k)
+        self.columns, self.chosen_k = offered[columns].to(device), torch.tensor(k).to(device)
         self.mean, self.deviation = scales(points[:, columns])
         self.known = ((points[:, columns] - self.mean) / self.deviation).half()
         self.labels = labels.to(torch.uint8)

@@ -24,11 +24,17 @@ def smooth_curves(heights: Tensor, weights: Tensor, length: float) -> Tensor:
     # The three upper diagonals of D'D, where D takes second differences.
     stencils = ([0, 0, 1], [0, -2, -2], [1, 4, 1])
     penalty = np.stack([np.convolve(np.ones(size - 2), stencil) for stencil in stencils])
-    system = np.tile(penalty * length**4, heights.numel() // size)
-    trust = weights.double().clamp(min=LEAST_WEIGHT).expand_as(heights).numpy(force=True).ravel()
+    # Under one weight for all, the rows share a system. Otherwise they are laid end to end.
+    shared = weights.ndim == 0
+    least = weights.double().clamp(min=LEAST_WEIGHT)
+    trust = least.expand((size,) if shared else heights.shape).numpy(force=True).ravel()
+    system = np.tile(penalty * length**4, len(trust) // size)
     system[-1] += trust
-    fitted = solveh_banded(system, trust * heights.numpy(force=True).ravel(), check_finite=False)
-    return torch.from_numpy(fitted).reshape(heights.shape).to(heights)
+    wanted = trust * heights.numpy(force=True).reshape(-1, len(trust))
+    fitted = solveh_banded(
+        system, wanted.T, overwrite_ab=True, overwrite_b=True, check_finite=False
+    )
+    return torch.from_numpy(fitted.T).reshape(heights.shape).to(heights)
 
 
 def lower_envelope(heights: Tensor, weights: Tensor, length: float, tolerance: float) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-_DISTANCES_AT_ONCE = 1 << 26
+_DISTANCES_AT_ONCE = 1 << 24
 _NEIGHBOURS_AT_ONCE = 1 << 22
 
 
@@ -39,7 +39,7 @@ def count_votes(
     """
     if not 1 <= min(ks) <= max(ks) <= len(points):
         raise ValueError(f"k must lie from 1 to the {len(points)} points, not at {list(ks)}.")
-    nearest = nearest_in_batches if queries.is_cuda else nearest_by_tree
+    nearest = nearest_by_tree if queries.is_cpu else nearest_in_batches
     last = torch.tensor(ks, device=queries.device) - 1
     counts = []
     for batch in queries.split(max(1, _NEIGHBOURS_AT_ONCE // max(ks))):

@@ -7,7 +7,7 @@ import pytest
 
 from octgraph.cli.main import main
 from octgraph.disc import head
-from octgraph.experiment import disc_task
+from octgraph.experiment.tasks import disc as disc_task
 from octgraph.io.tables import read_table, write_table
 from octgraph.simulate.labelled import LIGHT_CIRRUS, labelled_disc
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from octgraph.disc.reference import majority
 from octgraph.errors import InputError
-from octgraph.experiment.disc_task import DiscTask, MarginTask
+from octgraph.experiment.tasks.disc import DiscTask, MarginTask
 from octgraph.io.disc_labels import read_disc_labels
 
 

@@ -12,6 +12,7 @@ import torch
 import octgraph
 from octgraph.analysis import measure
 from octgraph.config import compose
+from octgraph.disc.finding import find_disc, with_region
 from octgraph.disc.head import find_nerve_head
 from octgraph.disc.margin import disc_from_margin
 from octgraph.disc.region import shows_disc
@@ -19,7 +20,6 @@ from octgraph.errors import InputError
 from octgraph.io.disc_results import read_disc
 from octgraph.measure.outlines import distances_to_outline
 from octgraph.models.bmo import BmoModel
-from octgraph.models.nerve_head import find_disc, with_region
 from octgraph.ops.bands import unflatten
 from octgraph.simulate import SCANNERS, simulate_disc, simulate_eye
 

@@ -3,9 +3,10 @@ import math
 import numpy as np
 import pytest
 
+from octgraph.measure.columns import MACULAR
 from octgraph.measure.etdrs import SECTORS, Grid
 from octgraph.measure.fovea import find_fovea
-from octgraph.measure.macula import COLUMNS, measure_macula
+from octgraph.measure.macula import measure_macula
 from octgraph.measure.thickness import thickness_maps
 from octgraph.result import Point
 from octgraph.scan import Geometry
@@ -50,7 +51,7 @@ def test_a_plane_has_its_value_at_each_sectors_centroid(eye, nasal):
             )
     assert found.measurements["retina_centre_um"] == pytest.approx(300, abs=0.1)
     assert found.measurements["retina_volume_mm3"] == pytest.approx(0.3 * 9 * math.pi, rel=1e-3)
-    assert (found.reasons, found.notes, tuple(found.measurements)) == ([], [], COLUMNS)
+    assert (found.reasons, found.notes, tuple(found.measurements)) == ([], [], MACULAR)
 
 
 def test_a_bowl():

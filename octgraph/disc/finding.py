@@ -1,0 +1,80 @@
+"""A layer model and a disc model, run together on a scan that may show the disc."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+from octgraph.disc.head import NerveHead, find_nerve_head, is_cube
+from octgraph.disc.ilm import follow_cup, where_seen
+from octgraph.disc.margin import disc_within, fill_opening, open_layers
+from octgraph.disc.opening import find_opening, find_radial_opening
+from octgraph.disc.region import shows_disc
+from octgraph.layers.recipe import prepare
+from octgraph.measure.opening import bscan_angles
+from octgraph.optic_disc import Disc
+from octgraph.scan import Scan
+from octgraph.surfaces import Heights, Surfaces
+
+_LEAST_SEEN = 0.3
+
+
+class Outliner(Protocol):
+    """What is needed of a disc model."""
+
+    solver: str
+    plane_um: float
+
+    def outline(self, head: NerveHead) -> Disc: ...
+
+
+def with_region(scan: Scan, *, solver: str = "pseudoflow") -> Scan:
+    """The scan, marked as one of the disc if nobody gave its region and the image says so."""
+    geometry = scan.geometry
+    if geometry.region is not None:
+        return scan
+    if geometry.pattern == "circle":
+        source = "protocol"
+    elif (is_cube(scan) or _is_star(scan)) and shows_disc(scan, solver=solver):
+        source = "image"
+    else:
+        return scan
+    sources = {**geometry.sources, "region": source}
+    return replace(scan, geometry=replace(geometry, region="disc", sources=sources))
+
+
+def find_disc(scan: Scan, model: Outliner) -> tuple[Disc, Heights] | None:
+    """The disc with its opening, and the ILM, if the scan is one in which they can be found."""
+    if scan.geometry.region != "disc" or not (is_cube(scan) or _is_star(scan)):
+        return None
+    disc, ilm = _in_cube(scan, model) if is_cube(scan) else _in_star(scan, model)
+    return (disc, ilm) if disc.seen >= _LEAST_SEEN else None
+
+
+def segment_about_disc(
+    scan: Scan, layers: Callable[[list[Scan]], list[Surfaces]], found: tuple[Disc, Heights] | None
+) -> Surfaces:
+    """The layer model's surfaces, corrected for the disc that `find_disc` found, if any."""
+    if found is None or found[0].opening is None:
+        return layers([scan])[0]
+    points, ilm = found[0].opening, found[1]
+    return open_layers(layers([fill_opening(scan, points)])[0], scan, points, ilm)
+
+
+def _in_cube(scan: Scan, model: Outliner) -> tuple[Disc, Heights]:
+    head = find_nerve_head(scan, solver=model.solver)
+    disc = model.outline(head)
+    if disc.opening is None:
+        disc = Disc(disc.disc, disc.cup, *find_opening(head))
+    return disc, where_seen(head.ilm, head.retina)
+
+
+def _in_star(scan: Scan, model: Outliner) -> tuple[Disc, Heights]:
+    work = prepare(scan, solver=model.solver)
+    ilm = follow_cup(work)
+    opening = find_radial_opening(work, ilm, bscan_angles(scan))
+    ilm = where_seen(ilm, work.retina)
+    return disc_within(opening, scan, ilm, model.plane_um), ilm
+
+
+def _is_star(scan: Scan) -> bool:
+    return scan.geometry.pattern == "radial" and len(scan.volume) >= 4
