@@ -24,15 +24,18 @@ def remove_borders(volume: Volume) -> tuple[Volume, Tensor, Tensor]:
     bscans, depth, width = volume.shape
     first = torch.zeros(bscans, width, dtype=torch.long, device=volume.device)
     last = first + depth - 1
-    bordered = (volume[:, [0, -1]] > white).flatten(1).any(1).nonzero().flatten().tolist()
+    is_bordered = (volume[:, [0, -1]] > white).any(1)
+    bordered = is_bordered.any(1).nonzero().flatten().tolist()
     if bordered:
         volume = volume.clone()
     rows = torch.arange(depth, device=volume.device)[:, None]
     for y in bordered:
-        is_white = volume[y] > white
-        first[y] += _margin(is_white)
-        last[y] -= _margin(is_white.flip(0))
-        volume[y].masked_fill_((rows < first[y]) | (rows > last[y]), lowest)
+        (x,) = is_bordered[y].nonzero(as_tuple=True)
+        columns = volume[y].index_select(1, x)
+        is_white = columns > white
+        top, bottom = _margin(is_white), depth - 1 - _margin(is_white.flip(0))
+        volume[y].index_copy_(1, x, columns.masked_fill_((rows < top) | (rows > bottom), lowest))
+        first[y, x], last[y, x] = top, bottom
     return volume, first, last
 
 

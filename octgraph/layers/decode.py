@@ -52,11 +52,7 @@ def searched_heights(belief: Tensor, geometry: Geometry, *, slope: float, solver
     reach = math.ceil(REACH_UM / row_um) + rise_y
     wanted = alone.round().long().clamp(guide - reach, guide + reach)
     first, last = wanted.minimum(guide) - 1, wanted.maximum(guide) + 1
-    rows = range(int((last - first).max()) + 1)
-    cost = belief.new_zeros(*first.shape, len(rows))
-    for row in rows:
-        inside = (first + row <= last).nonzero(as_tuple=True)
-        cost[..., row][inside] = expected_error(belief[inside], first[inside] + row)
+    cost = _costs(belief, first, last)
 
     along_y = rise_y + guide.diff(dim=1).abs() if y_um else None
     along_x = rise_x + guide.diff(dim=2).abs()
@@ -66,6 +62,20 @@ def searched_heights(belief: Tensor, geometry: Geometry, *, slope: float, solver
     )
     # The cost is least at the median, so this is its minimum within a row of the choice.
     return alone.clamp(found - 1, found + 1)
+
+
+def _costs(belief: Tensor, first: Tensor, last: Tensor) -> Tensor:
+    """The expected error `[surface, y, x, row]` from `first` to `last`, and zero beyond."""
+    cost = belief.new_zeros(first.numel(), int((last - first).max()) + 1)
+    # Nearly all columns have three rows, so each round drops those that are done.
+    columns = torch.arange(len(cost), device=cost.device)
+    beliefs, heights, ends = belief.flatten(0, -2), first.flatten(), last.flatten()
+    for row in range(cost.shape[-1]):
+        cost[columns, row] = expected_error(beliefs, heights + row)
+        (kept,) = (heights + row < ends).nonzero(as_tuple=True)
+        if len(kept) < len(columns):
+            columns, beliefs, heights, ends = (x[kept] for x in (columns, beliefs, heights, ends))
+    return cost.view(*first.shape, -1)
 
 
 def steadied(heights: Heights, error: Tensor, length: float) -> Heights:
@@ -85,7 +95,7 @@ def in_order(heights: Heights, error: Tensor) -> Heights:
     tensor([3., 3., 3., 9.])
     """
     surface = torch.arange(len(heights), device=heights.device).view(-1, *[1] * (heights.ndim - 1))
-    for surest in error.argsort(0).unsqueeze(1):
+    for surest in error.argsort(dim=0, stable=True).unsqueeze(1):
         fixed = heights.gather(0, surest)
         heights = torch.where(surface < surest, heights.minimum(fixed), heights.maximum(fixed))
     return heights

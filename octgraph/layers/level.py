@@ -7,6 +7,7 @@ from octgraph.layers.recipe import Workspace
 from octgraph.ops.bands import gather_band
 from octgraph.ops.filters import gaussian
 from octgraph.ops.resample import pool, pooling_factor, unpool
+from octgraph.ops.slabs import by_slabs, slab_rows
 from octgraph.surfaces import Heights
 
 
@@ -42,7 +43,13 @@ class Level:
     def band(self, top: Heights, rows: int) -> Tensor:
         """Brightness `[y, x, rows]` from `top` down. A-scans are merged only once flattened."""
         retina = self._work.retina
-        band = self.pool(gather_band(self._work.pyramid.columns(self.z_factor), top, rows))
+        # The finest level is read in place: its copy in floats would be four times the scan.
+        is_finest = self.z_factor == 1
+        columns = retina.volume.mT if is_finest else self._work.pyramid.columns(self.z_factor)
+        bscans = self.y_factor * slab_rows(self.y_factor * top.shape[1] * rows, top)
+        band = by_slabs(
+            lambda part, tops: self.pool(gather_band(part, tops, rows)), columns, top, rows=bscans
+        )
         # Black margins are darker than the background, and must make no edge against it.
         return band.sub_(retina.dark).div_(retina.bright - retina.dark).clamp_(min=-0.05)
 

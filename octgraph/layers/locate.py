@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -15,8 +16,8 @@ from octgraph.layers.rough_costs import NUCLEAR_LAYER_UM, THINNEST_RETINA_UM, il
 from octgraph.ops.bands import gather_band
 from octgraph.ops.curves import smooth_curves
 from octgraph.ops.filters import box, gaussian
-from octgraph.ops.pyramid import Pyramid
 from octgraph.ops.resample import from_level, pool, pooling_factor, to_level, unpool
+from octgraph.ops.slabs import by_slabs, slab_rows
 from octgraph.ops.subvoxel import refine_minimum
 from octgraph.scan import Geometry, Scan, Volume
 from octgraph.surfaces import Heights
@@ -60,7 +61,7 @@ def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
     """Find the ILM and the bright outer band on a coarse grid, or raise `NoRetinaError`."""
     geometry = scan.geometry
     volume, first_row, last_row = remove_borders(scan.volume)
-    _, depth, width = volume.shape
+    depth, width = volume.shape[1:]
     no_retina = NoRetinaError(f"{scan.path or 'The image'} shows no retina.")
     if depth * geometry.spacing_z_um < 2 * THINNEST_RETINA_UM:
         raise no_retina
@@ -68,26 +69,18 @@ def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
     z_factor = pooling_factor(ROW_UM, geometry.spacing_z_um)
     x_factor = pooling_factor(COLUMN_UM, geometry.spacing_x_um)
     row_um, column_um = z_factor * geometry.spacing_z_um, x_factor * geometry.spacing_x_um
-    coarse = pool(Pyramid(volume).columns(z_factor), x_factor, dim=1)
+    coarse = by_slabs(
+        lambda slab: pool(pool(slab, z_factor, 1).mT.contiguous(), x_factor, 1), volume
+    )
     dark, bright, noise = _levels(coarse)
     if not bright - dark > LEAST_CONTRAST * noise:
         raise no_retina
-    coarse = ((coarse - dark) / (bright - dark)).clamp_(0, 1.2)
+    coarse = coarse.sub_(dark).div_(bright - dark).clamp_(0, 1.2)
 
-    motion = coarse.new_zeros(len(coarse))
-    if geometry.bscan_step_um:
-        peaks = box(coarse, 2, dim=-1).amax(-1)
-        motion = bscan_depths(coarse, usable=(peaks > TISSUE).float().mean(1) > 0.2)
-    motion = motion[:, None].expand(coarse.shape[:2])
-    last = to_level(pool(last_row, x_factor, dim=1), z_factor)
     grid = replace(geometry, spacing_x_um=column_um, spacing_z_um=row_um)
-    # Dark rows below the image let the retina leave it; at the top, surfaces just stop.
-    image = pad(gaussian(coarse, 0.6, dim=1), (0, 3))
-    ilm = _search(ilm_cost(image, row_um, column_um), ILM_SLOPE, motion, grid, solver)
-    cost = rpe_cost(image, ilm, last, row_um)
-    rpe = _search(cost, RPE_SLOPE, motion, grid, solver)
-    clarity = -gather_band(cost, rpe - 1, 3).amin(-1)
-
+    last = to_level(pool(last_row, x_factor, dim=1), z_factor)
+    motion = _motion(coarse, grid)
+    ilm, rpe, clarity = _ends(coarse, last, motion, grid, solver)
     visible, layered = _evidence(coarse, ilm, rpe, row_um, noise / (bright - dark))
     if not layered:
         raise no_retina
@@ -122,10 +115,10 @@ def _levels(coarse: Tensor) -> tuple[float, float, float]:
     scanned = coarse > coarse.amin()  # padding would pass for the background
     if not scanned.any():
         return 0, 0, 0
-    dark = _quantile(coarse[scanned], 0.2)
+    dark = _quantile(coarse.masked_select(scanned), 0.2)
     bright = _quantile(coarse.amax(-1)[scanned.any(-1)], 0.8)
     axis = 1 if coarse.shape[1] > 1 else 2
-    noise = _quantile(coarse.diff(dim=axis).abs()[scanned.diff(dim=axis) == 0], 0.5)
+    noise = _quantile(coarse.diff(dim=axis).abs_().masked_select(~scanned.diff(dim=axis)), 0.5)
     return dark, bright, noise
 
 
@@ -134,13 +127,41 @@ def _quantile(values: Tensor, share: float) -> float:
     return float(sample.quantile(share)) if len(sample) else 0
 
 
+def _motion(coarse: Tensor, grid: Geometry) -> Heights:
+    """Each B-scan's depth, for each column."""
+    depths = coarse.new_zeros(len(coarse))
+    if grid.bscan_step_um:
+        peaks = by_slabs(lambda slab: box(slab, 2, dim=-1).amax(-1), coarse)
+        depths = bscan_depths(coarse, usable=(peaks > TISSUE).float().mean(1) > 0.2)
+    return depths[:, None].expand(coarse.shape[:2])
+
+
+def _ends(
+    coarse: Tensor, last_row: Heights, motion: Heights, grid: Geometry, solver: str
+) -> tuple[Heights, Heights, Tensor]:
+    """The ILM, the bright outer band, and how well that band scores."""
+    row_um, column_um = grid.spacing_z_um, grid.spacing_x_um
+    # Dark rows below the image let the retina leave it; at the top, surfaces just stop.
+    image = by_slabs(lambda slab: pad(gaussian(slab, 0.6, dim=1), (0, 3)), coarse)
+    cost = by_slabs(partial(ilm_cost, row_um=row_um, column_um=column_um), image)
+    ilm = _search(cost, ILM_SLOPE, motion, grid, solver)
+    cost = by_slabs(partial(rpe_cost, row_um=row_um), image, ilm, last_row)
+    rpe = _search(cost, RPE_SLOPE, motion, grid, solver)
+    return ilm, rpe, -gather_band(cost, rpe - 1, 3).amin(-1)
+
+
 def _search(cost: Tensor, slope: float, motion: Heights, grid: Geometry, solver: str) -> Heights:
     """The best surface of `cost` `[y, x, z]`, smooth once the motion is taken out."""
     y_factor = pooling_factor(COLUMN_UM, grid.bscan_step_um)
     # Neighbours are averaged in the frame of their group, which keeps the columns short.
     group = pool(motion, y_factor, 0).round()
     own = motion - group.repeat_interleave(y_factor, 0)[: len(motion)]
-    cost = pool(gather_band(cost, own, cost.shape[-1]), y_factor, 0)
+    cost = by_slabs(
+        lambda slab, top: pool(gather_band(slab, top, slab.shape[-1]), y_factor, 0),
+        cost,
+        own,
+        rows=y_factor * slab_rows(y_factor * cost[0].numel(), cost),
+    )
 
     along_y = None
     if grid.bscan_step_um:
@@ -157,8 +178,12 @@ def _evidence(
 ) -> tuple[Tensor, bool]:
     """Which columns hold tissue between the surfaces, and whether it is layered as a retina is."""
     rows = torch.arange(coarse.shape[-1], device=coarse.device)
-    inside = (rows >= ilm[..., None]) & (rows <= rpe.maximum(ilm + 4)[..., None] + 1)
-    peak = (box(coarse, 1, dim=-1) * inside).amax(-1)
+
+    def peak_between(slab: Tensor, upper: Heights, lower: Heights) -> Tensor:
+        inside = (rows >= upper[..., None]) & (rows <= lower[..., None])
+        return (box(slab, 1, dim=-1) * inside).amax(-1)
+
+    peak = by_slabs(peak_between, coarse, ilm, rpe.maximum(ilm + 4) + 1)
     # A vessel's shadow is bridged; a blink or the end of the scanned area is not.
     visible = box(peak, 1, dim=1) > max(TISSUE, 3 * noise)
 

@@ -16,6 +16,21 @@ def gather_band(columns: Tensor, top: Tensor, rows: int) -> Tensor:
         whole = top.floor()
         band = gather_band(columns, whole.long(), rows + 1).to(top.dtype)
         return band[..., :-1].lerp(band[..., 1:], (top - whole)[..., None])
+    depth = columns.shape[-1]
+    is_plain = columns.is_contiguous() and top.shape == columns.shape[:-1]
+    if not (is_plain and 0 < rows <= depth and top.numel()):
+        return _gather(columns, top, rows)
+    # Copying each band whole is several times quicker than an index for each sample.
+    start = top.clamp(0, depth - rows).flatten()
+    windows = columns.flatten().unfold(0, rows, 1)
+    band = windows.index_select(0, start + depth * torch.arange(len(start), device=top.device))
+    beyond = top.flatten() - start
+    (cut,) = beyond.nonzero(as_tuple=True)
+    band[cut] = _gather(band[cut], beyond[cut], rows)
+    return band.view(*top.shape, rows)
+
+
+def _gather(columns: Tensor, top: Tensor, rows: int) -> Tensor:
     index = top[..., None] + torch.arange(rows, device=top.device)
     return columns.gather(-1, index.clamp_(0, columns.shape[-1] - 1))
 

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 
 from octgraph.ops.resample import pool
-
-SLAB_VOXELS = 1 << 20
-"""Converted at a time, which keeps the float copy of a byte volume in the cache."""
+from octgraph.ops.slabs import slab_rows
 
 
 class Pyramid:
@@ -21,7 +19,7 @@ class Pyramid:
         if factor not in self._levels:
             rows, depth, width = self.volume.shape
             level = torch.empty(rows, width, -(-depth // factor), device=self.volume.device)
-            slab = max(1, SLAB_VOXELS // (depth * width))
+            slab = slab_rows(level[0].numel(), level)
             for source, target in zip(self.volume.split(slab), level.split(slab), strict=True):
                 target.copy_(pool(source, factor, dim=1).mT)
             self._levels[factor] = level

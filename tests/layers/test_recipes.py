@@ -45,6 +45,14 @@ def error_um(model, scan, truth):
     return float((heights - truth).abs().nanmean()) * scan.geometry.spacing_z_um
 
 
+def test_the_size_of_the_slabs_changes_nothing(model, monkeypatch):
+    dense = replace(SCANNERS["small"], shape=(11, 256, 40), spacing_y_um=20)
+    scan, _ = simulate_eye(3, scanner=dense)
+    whole = model.segment(scan).heights
+    monkeypatch.setattr("octgraph.ops.slabs.CPU_VALUES", 1)
+    assert model.segment(scan).heights.isclose(whole, atol=0.01).float().mean() > 0.995
+
+
 def lowered(scan, truth, shifts):
     """The same eye in a deeper image, each A-scan `shifts` rows further down."""
     volume = torch.cat([scan.volume[:, :20]] * 20 + [scan.volume], 1)

@@ -46,13 +46,15 @@ def test_a_level_holds_the_values_at_its_own_positions():
     np.testing.assert_allclose(columns, from_level(torch.arange(6), 4).expand(2, 5, 6))
 
 
-def test_bands_interpolate_as_numpy_does():
-    columns, tops = noise(6, 20), noise(6, seed=1) * 30 - 8
+@pytest.mark.parametrize("rows", [1, 7, 19, 30])
+@pytest.mark.parametrize("columns", [noise(60, 20), noise(20, 60).T], ids=["plain", "strided"])
+def test_bands_interpolate_as_numpy_does(columns, rows):
+    tops = noise(60, seed=1) * 80 - 35
     expected = [
-        np.interp(float(top) + np.arange(7), np.arange(20), column)
+        np.interp(float(top) + np.arange(rows), np.arange(20), column)
         for column, top in zip(columns, tops, strict=True)
     ]
-    np.testing.assert_allclose(gather_band(columns, tops, 7), expected, atol=1e-5)
+    np.testing.assert_allclose(gather_band(columns, tops, rows), expected, atol=1e-5)
 
 
 def test_flattening_levels_the_reference_and_loses_nothing():
