@@ -2,6 +2,7 @@
 _target_: octgraph.models.unet.UNetModel
 weights: null
 multiple: 16
+solver: ${solver} # locates the retina
 smoothing_um: 70.0
 network:
   _target_: monai.networks.nets.UNet

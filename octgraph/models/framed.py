@@ -1,13 +1,15 @@
 """What the hybrid and the U-Net share: the frame, the weights and the way back to the scan."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from octgraph.device import full_precision
 from octgraph.errors import SettingError
 from octgraph.layers.decode import layerless, steadied
 from octgraph.layers.finish import finish
@@ -22,6 +24,8 @@ EXAMPLE_DEPTH_UM = 400.0
 LEAST_VITREOUS_UM = 16
 LEAST_COLUMNS = 32
 """Narrower images are widened, for a network expects tissue to either side."""
+BATCH_PIXELS_CPU, BATCH_PIXELS_GPU = 80_000, 500_000
+"""A CPU is quickest with what fits its cache. On a GPU a batch takes about 200 MB."""
 
 
 class FramedModel(LearnedLayerModel):
@@ -40,6 +44,7 @@ class FramedModel(LearnedLayerModel):
         frame: Frame | None,
         smoothing_um: float,
         multiple: int,
+        solver: str,
         weights: str | None,
     ) -> None:
         super().__init__()
@@ -47,7 +52,7 @@ class FramedModel(LearnedLayerModel):
             raise SettingError(f"multiple must be at least 1, not {multiple}.")
         if not 0 <= smoothing_um <= 1000:
             raise SettingError(f"smoothing_um must lie from 0 to 1000, not {smoothing_um}.")
-        self.network, self.channels = network, channels
+        self.network, self.channels, self.solver = network, channels, solver
         self.frame, self.smoothing_um, self.multiple = frame or Frame(), smoothing_um, multiple
         for kernel in network.parameters():
             if kernel.ndim == 4:  # channels last is about twice as fast on a CPU
@@ -74,7 +79,7 @@ class FramedModel(LearnedLayerModel):
     def examples(self, scan: Scan, traced: Heights) -> tuple[Tensor, Tensor]:
         # Beside a cup or an oedema the frame is deep, so the network must meet such depths.
         roomy = replace(self.frame, below_um=max(self.frame.below_um, EXAMPLE_DEPTH_UM))
-        framed = roomy(locate_retina(scan), scan.geometry)
+        framed = roomy(locate_retina(scan, solver=self.solver), scan.geometry)
         heights = framed.to_frame(traced).transpose(0, 1)
         kept = heights.isfinite().flatten(1).any(1)
         return framed.images[kept].half(), heights[kept]
@@ -92,13 +97,12 @@ class FramedModel(LearnedLayerModel):
                 "This model has no weights yet. Train it with "
                 "`octgraph train MANIFEST model=NAME output=FOLDER`, then use model=FOLDER."
             )
-        was_training, device = self.training, scan.volume.device
+        retina = locate_retina(scan, solver=self.solver)
+        framed = self.frame(retina, scan.geometry)
+        was_training, where = self.training, next(self.parameters()).device.type
         try:
-            with torch.no_grad(), torch.autocast(device.type, enabled=False):
-                self.eval()
-                retina = locate_retina(scan)
-                framed = self.frame(retina, scan.geometry)
-                heights, error = self.decode(framed)
+            with torch.no_grad(), torch.autocast(where, enabled=False), full_precision():
+                heights, error = self.eval().decode(framed)
         finally:
             self.train(was_training)
         heights = steadied(heights, error, self.smoothing_um / framed.geometry.spacing_x_um)
@@ -127,12 +131,27 @@ class FramedModel(LearnedLayerModel):
             )
         return scores[:, :, :depth, :width].to(images.device)
 
-    def scored_bscans(self, framed: Framed) -> Iterator[tuple[Tensor, int]]:
-        """The scores `[1, channels, z, x]` of each B-scan, and the frame's row where they start."""
-        for image, span in zip(framed.images, framed.spans, strict=True):
-            # Few different heights let torch reuse the kernels that it prepares for each.
-            stop = span.stop + (span.start - span.stop) % 16
-            yield self.scores(image[None, :, span.start : stop]), span.start
+    def read(self, framed: Framed, summarise: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """Score every B-scan, and keep only `summarise(scores, top)`, as `[11, y, x, n]`.
+
+        It is given scores `[b, channels, z, x]` and the frame's rows `[b, 1, 1]` where they start,
+        and gives `[b, 11, x, n]`.
+        """
+        alike = defaultdict(list)
+        for y, span in enumerate(framed.spans):
+            # Few different heights make batches, and let torch reuse the kernels it has prepared.
+            stop = min(span.stop + (span.start - span.stop) % 16, framed.images.shape[2])
+            alike[stop - span.start].append((y, span.start))
+        pixels = BATCH_PIXELS_CPU if next(self.parameters()).is_cpu else BATCH_PIXELS_GPU
+        summaries: dict[int, Tensor] = {}
+        for depth, bscans in alike.items():
+            size = max(1, pixels // (depth * framed.images.shape[3]))
+            for start in range(0, len(bscans), size):
+                ys, tops = zip(*(batch := bscans[start : start + size]), strict=True)
+                images = torch.stack([framed.images[y, :, top : top + depth] for y, top in batch])
+                found = summarise(self.scores(images), images.new_tensor(tops).view(-1, 1, 1))
+                summaries.update(zip(ys, found, strict=True))
+        return torch.stack([summaries[y] for y in sorted(summaries)], 1)
 
 
 def _store_untaught(model: FramedModel, state: dict[str, Tensor], prefix: str, *_: object) -> None:

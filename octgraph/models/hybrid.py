@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import torch
 from torch import Tensor, nn
 
 from octgraph.errors import SettingError
@@ -43,17 +42,16 @@ class HybridModel(FramedModel):
             frame=frame,
             smoothing_um=smoothing_um,
             multiple=multiple,
+            solver=solver,
             weights=weights,
         )
-        self.decoding, self.slope, self.solver = decoding, slope, solver
-        self.distance_weight = distance_weight
+        self.decoding, self.slope, self.distance_weight = decoding, slope, distance_weight
 
     def misfit(self, scores: Tensor, heights: Tensor) -> Tensor:
         return belief_loss(scores, heights, distance_weight=self.distance_weight)
 
     def decode(self, framed: Framed) -> tuple[Heights, Tensor]:
-        beliefs = [quantiles(scores)[0] + top for scores, top in self.scored_bscans(framed)]
-        belief = torch.stack(beliefs, 1)
+        belief = self.read(framed, lambda scores, top: quantiles(scores) + top[..., None])
         if self.decoding == "column":
             heights = column_heights(belief)
         else:

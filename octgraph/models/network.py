@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +24,10 @@ class SurfaceNet(nn.Module):
 
     def __init__(self, channels: Sequence[int] = (16, 32, 64, 96, 96)) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_convolve(1, channels[0], (7, 3), (2, 1)), _Residual(channels[0]))
+        self.stem = nn.Sequential(_Convolve(1, channels[0], (7, 3), (2, 1)), _Residual(channels[0]))
         levels = list(pairwise(channels))
         self.down = nn.ModuleList(
-            nn.Sequential(_convolve(fine, coarse, stride=(2, 2)), _Residual(coarse))
+            nn.Sequential(_Convolve(fine, coarse, stride=(2, 2)), _Residual(coarse))
             for fine, coarse in levels
         )
         self.column = _ColumnContext(channels[-1])
@@ -51,11 +52,11 @@ class SurfaceNet(nn.Module):
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.change = _convolve(channels, channels)
+        self.change = _Convolve(channels, channels)
 
     def forward(self, features: Tensor) -> Tensor:
-        changed: Tensor = features + self.change(features)
-        return changed
+        change: Tensor = self.change(features)
+        return features + change if change.requires_grad else change.add_(features)
 
 
 class _ColumnContext(nn.Module):
@@ -63,7 +64,7 @@ class _ColumnContext(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.mix = nn.Sequential(_convolve(3 * channels, channels, (1, 1)), _Residual(channels))
+        self.mix = nn.Sequential(_Convolve(3 * channels, channels, (1, 1)), _Residual(channels))
 
     def forward(self, features: Tensor) -> Tensor:
         above = features.cummax(2).values
@@ -72,12 +73,27 @@ class _ColumnContext(nn.Module):
         return mixed
 
 
-def _convolve(
-    inputs: int, outputs: int, size: tuple[int, int] = (3, 3), stride: tuple[int, int] = (1, 1)
-) -> nn.Module:
-    padding = (size[0] // 2, size[1] // 2)
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, padding, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
+class _Convolve(nn.Sequential):
+    """A convolution, batch normalisation and ReLU."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: tuple[int, int] = (3, 3),
+        stride: tuple[int, int] = (1, 1),
+    ) -> None:
+        padding = (size[0] // 2, size[1] // 2)
+        convolution = nn.Conv2d(inputs, outputs, size, stride, padding, bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(outputs))
+
+    def forward(self, input: Tensor) -> Tensor:
+        convolution, norm = cast(tuple[Any, Any], self)
+        if norm.training:
+            features: Tensor = super().forward(input)
+            return features.relu_()
+        # With its statistics fixed, the normalisation is cheaper done to the kernel.
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        kernel = convolution.weight * scale.view(-1, 1, 1, 1)
+        bias = norm.bias - norm.running_mean * scale
+        return torch.conv2d(input, kernel, bias, convolution.stride, convolution.padding).relu_()

@@ -47,10 +47,13 @@ def save_model(
     write_atomically(folder / DESCRIPTION, json.dumps(description, indent=1))
 
 
-def load_model(folder: str | Path, trust: str | Sequence[str] | None = ()) -> nn.Module:
+def load_model(
+    folder: str | Path, trust: str | Sequence[str] | None = (), solver: str | None = None
+) -> nn.Module:
     """The model saved in `folder`, ready to use. No code from the folder runs.
 
-    `trust` names the modules outside octgraph that the model may be built from.
+    `trust` names the modules outside octgraph that the model may be built from. `solver` replaces
+    the one that it was trained with.
     """
     from hydra.errors import InstantiationException
     from hydra.utils import instantiate
@@ -64,6 +67,8 @@ def load_model(folder: str | Path, trust: str | Sequence[str] | None = ()) -> nn
     if not isinstance(model, nn.Module):
         raise InputError(f"{Path(folder) / DESCRIPTION} does not describe a model.")
     load_weights(model, Path(folder))
+    if solver and hasattr(model, "solver"):
+        vars(model)["solver"] = solver
     return model.eval()
 
 

@@ -25,6 +25,7 @@ class UNetModel(FramedModel):
         frame: Frame | None = None,
         smoothing_um: float = 70.0,
         multiple: int = 16,
+        solver: str = "pseudoflow",
         weights: str | None = None,
     ) -> None:
         super().__init__(
@@ -33,6 +34,7 @@ class UNetModel(FramedModel):
             frame=frame,
             smoothing_um=smoothing_um,
             multiple=multiple,
+            solver=solver,
             weights=weights,
         )
 
@@ -52,12 +54,15 @@ class UNetModel(FramedModel):
         return -(open_share + 1e-12).log().sum() / heights.isfinite().sum().clamp(min=1)
 
     def decode(self, framed: Framed) -> tuple[Heights, Tensor]:
-        heights, errors = [], []
-        for scores, top in self.scored_bscans(framed):
-            above = scores[0].mT.contiguous().softmax(0).cumsum(0)[:-1]
-            last_above = (2 * above - 1).cumsum(-1).argmax(-1)
-            # Only the rows nearby refine it, so that a stray patch far away has no pull.
-            start = last_above + 1 - NEAR_ROWS
-            heights.append(top + start - 0.5 + gather_band(above, start, 2 * NEAR_ROWS).sum(-1))
-            errors.append(above.minimum(1 - above).sum(-1))
-        return torch.stack(heights, 1), torch.stack(errors, 1)
+        heights, error = self.read(framed, _cuts).unbind(-1)
+        return heights, error
+
+
+def _cuts(scores: Tensor, top: Tensor) -> Tensor:
+    """Each surface's height and expected error, `[b, 11, x, 2]`."""
+    above = scores.mT.contiguous().softmax(1).cumsum(1)[:, :-1]
+    last_above = (2 * above - 1).cumsum(-1).argmax(-1)
+    # Only the rows nearby refine it, so that a stray patch far away has no pull.
+    start = last_above + 1 - NEAR_ROWS
+    heights = top + start - 0.5 + gather_band(above, start, 2 * NEAR_ROWS).sum(-1)
+    return torch.stack([heights, above.minimum(1 - above).sum(-1)], -1)

@@ -4,13 +4,18 @@ from dataclasses import replace
 
 import pytest
 import torch
+from omegaconf import OmegaConf
 from torch import nn
 
+from octgraph import graph
 from octgraph.config import build_model, compose
+from octgraph.device import full_precision, moved
 from octgraph.errors import SettingError
 from octgraph.layers.locate import locate_retina
 from octgraph.models.hybrid import HybridModel
+from octgraph.models.muon import Muon
 from octgraph.models.network import SurfaceNet
+from octgraph.models.saved import load_model, save_model
 from octgraph.models.unet import UNetModel
 from octgraph.simulate import SCANNERS, simulate_eye
 
@@ -22,15 +27,16 @@ def eye():
 
 
 class Oracle(nn.Module):
-    """Scores each B-scan in turn from its true heights."""
+    """Knows each B-scan by its first rows, and scores it from its true heights."""
 
     def __init__(self, regions):
         super().__init__()
-        self.regions, self.waiting = regions, []
+        self.regions, self.known = regions, {}
         self.unused = nn.Parameter(torch.zeros(1))
 
     def forward(self, images):
-        below = torch.arange(images.shape[2])[:, None] - self.waiting.pop(0)[None, :, None]
+        heights = torch.stack([self.known[image[0, :30].numpy().tobytes()] for image in images])
+        below = torch.arange(images.shape[2])[:, None] - heights[:, :, None]
         if not self.regions:
             return -(below**2)
         past = (below + 0.5).clamp(0, 1)
@@ -50,7 +56,8 @@ def test_a_perfect_network_gives_the_true_surfaces_on_the_scans_own_grid(model, 
     scan, truth = eye
     framed = model.frame(locate_retina(scan), scan.geometry)
     true_rows = framed.to_frame(truth.heights).unbind(1)
-    model.network.waiting = [h - s.start for h, s in zip(true_rows, framed.spans, strict=True)]
+    for image, heights, span in zip(framed.images, true_rows, framed.spans, strict=True):
+        model.network.known[image[0, span][:30].numpy().tobytes()] = heights - span.start
     model.load_state_dict({"network.unused": torch.zeros(1)})
     found = model.segment(scan)
     error = found.heights - truth.heights
@@ -59,11 +66,15 @@ def test_a_perfect_network_gives_the_true_surfaces_on_the_scans_own_grid(model, 
     assert found.uncertainty_um.max() < 5
 
 
-def tiny(name):
+def tiny_config(name, *overrides):
     channels = "[8,16]" if name == "hybrid" else "[12,12,16,16] model.network.strides=[[2,1],2,2]"
-    overrides = f"model={name} model.weights=null model.network.channels={channels}"
+    settings = f"model={name} model.weights=null model.network.channels={channels}"
+    return compose("infer", [*settings.split(), *overrides])
+
+
+def tiny(name):
     torch.manual_seed(0)
-    return build_model(compose("infer", overrides.split()))
+    return build_model(tiny_config(name))
 
 
 @pytest.mark.parametrize("name", ["hybrid", "unet"])
@@ -94,6 +105,53 @@ def test_it_learns_from_partial_tracings_and_gives_only_what_it_was_taught(name,
     reloaded = tiny(name)
     reloaded.load_state_dict(model.state_dict())
     torch.testing.assert_close(reloaded.segment(scan).heights, found, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", ["hybrid", "unet"])
+def test_it_learns_and_segments_on_a_gpu_as_on_the_cpu(name, eye, gpu):
+    def run(device):
+        model, (scan, truth) = tiny(name).to(device).train(), moved(eye, device)
+        with full_precision():
+            loss = model.loss(*model.examples(scan, truth.heights))
+            loss.backward()
+        gradient = next(model.parameters()).grad
+        Muon(model.parameters()).step()
+        assert model.segment(scan).heights.device == device
+        assert model.segment(eye[0]).heights.is_cpu
+        return loss.cpu(), (gradient / gradient.norm()).cpu()
+
+    torch.testing.assert_close(run(gpu), run(torch.device("cpu")), rtol=0.01, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["hybrid", "unet"])
+def test_every_search_uses_the_chosen_solver(name, eye, monkeypatch, tmp_path):
+    solvers = []
+
+    def solve(problem, solver, **options):
+        solvers.append(solver)
+        return graph.solve(problem, "pseudoflow", **options)
+
+    model = tiny(name)
+    model.untaught[:] = False
+    save_model(model, OmegaConf.to_container(tiny_config(name).model, resolve=True), tmp_path)
+    chosen = build_model(tiny_config(name, "solver=pymaxflow"))
+    chosen.load_state_dict(model.state_dict())
+    monkeypatch.setattr("octgraph.graph.surfaces.solve", solve)
+    for each in (chosen, load_model(tmp_path, solver="pymaxflow")):
+        each.segment(replace(eye[0], volume=eye[0].volume[:1]))
+    assert set(solvers) == {"pymaxflow"}
+
+
+def test_folding_the_normalisation_into_the_kernels_changes_no_score():
+    torch.manual_seed(0)
+    network, images = SurfaceNet((4, 8)), torch.rand(8, 1, 64, 64)
+    for norm in network.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            norm.momentum = 1  # so that it keeps the statistics of this very batch
+            nn.init.uniform_(norm.weight, 0.5, 2), nn.init.normal_(norm.bias)
+    plain = network(images)
+    with torch.no_grad():
+        torch.testing.assert_close(network.eval()(images), plain, rtol=0, atol=0.01)
 
 
 def test_the_unets_loss_is_cross_entropy_when_all_is_traced():

@@ -9,8 +9,8 @@ import torch
 
 from octgraph.config import build_model, compose
 from octgraph.errors import NoRetinaError
-from octgraph.experiment.dataset import check_dataset
-from octgraph.experiment.task import LayerTask
+from octgraph.experiment.data.cases import check_dataset
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.models.saved import SHIPPED, WEIGHTS, describe
 from octgraph.scan import Scan
 from octgraph.simulate import SCANNERS, Scanner, sample_bscans, simulate_eye
