@@ -4,12 +4,12 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from octgraph.config import build_choice, build_model, compose
+from octgraph.config import build_choice, build_model, compose, settings_of
 from octgraph.device import CPU, moved, on_device, usable_gpus
 from octgraph.errors import InputError, NoRetinaError
 from octgraph.io.exports import chosen_formats
@@ -29,8 +29,6 @@ from octgraph.scan import Scan
 from octgraph.vessels.measures import measure_vessels
 from octgraph.vessels.sampling import too_sparse
 
-_OF_THE_RUN = ("inputs", "output", "scan", "workers", "cluster", "timeout_s", "device")
-
 
 def analyse(
     scan: Scan | str | Path,
@@ -44,7 +42,8 @@ def analyse(
     """Find a scan's surfaces and measure its layers.
 
     `model` is a name such as `"lee2009"`, a run's folder or a model that you built. `overrides`
-    are any other settings of `octgraph infer`, such as `"grid.centre=scan"`.
+    are any other settings of `octgraph infer`, such as `"grid.centre=scan"`. Whatever the `device`,
+    the result is on the CPU.
     """
     if any(override.lstrip("+").startswith("scan.") for override in overrides):
         raise InputError("Give a scan's facts when you read it: octgraph.read(path, eye='OD').")
@@ -68,13 +67,12 @@ class Analyser:
         self.model = build_model(config) if model is None else model.eval()
         self.disc_model = cast(DiscModel, build_choice(config, "disc", DiscModel))
         self.vessel_model = build_choice(config, "vessels", VesselModel) if config.vessels else None
-        settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
-        settings["export"] = chosen_formats(settings["export"])
+        self.settings = settings_of(config)
+        self.settings["export"] = chosen_formats(self.settings["export"])
         if model is not None:
             kind = type(model)
-            settings["model"] = {"_target_": f"{kind.__module__}.{kind.__qualname__}"}
-            settings["model_name"] = kind.__name__
-        self.settings = {key: value for key, value in settings.items() if key not in _OF_THE_RUN}
+            self.settings["model"] = {"_target_": f"{kind.__module__}.{kind.__qualname__}"}
+            self.settings["model_name"] = kind.__name__
 
     def __call__(self, scan: Scan | str | Path) -> Result:
         """The result of one scan. Raises `NoRetinaError` if it shows none."""
@@ -90,19 +88,19 @@ class Analyser:
     @torch.no_grad()
     def _find(self, scan: Scan, device: torch.device) -> Result:
         """Run the models on `device`, and bring what they find back to the CPU."""
-        for model in filter(None, (self.model, self.disc_model, self.vessel_model)):
-            model.to(device)
+        models = self.model, self.disc_model, self.vessel_model
+        layer_model, disc_model, vessel_model = moved(models, device)
         watch = _Stopwatch()
         there = with_region(replace(scan, volume=scan.volume.to(device)))
-        outlined = find_disc(there, self.disc_model)
+        outlined = find_disc(there, disc_model)
         watch.lap("disc")
-        surfaces = segment_about_disc(there, self.model, outlined)
+        surfaces = segment_about_disc(there, layer_model, outlined)
         if not surfaces.heights.isfinite().any():
             raise NoRetinaError(f"{scan.path or 'The scan'} shows no retina.")
         watch.lap("segment")
         vessels = None
-        if self.vessel_model is not None and not too_sparse(there):
-            (vessels,) = self.vessel_model([there], [surfaces])
+        if vessel_model is not None and not too_sparse(there):
+            (vessels,) = vessel_model([there], [surfaces])
             watch.lap("vessels")
         found = Result(
             scan=replace(scan, geometry=there.geometry),

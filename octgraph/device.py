@@ -1,5 +1,6 @@
 """Where the dense steps and the networks run. The graph search always runs on the CPU."""
 
+import copy
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -103,10 +104,17 @@ def full_precision() -> Iterator[None]:
 
 
 def moved(thing: Thing, device: str | torch.device) -> Thing:
-    """A tensor, or a dataclass, tuple or list that holds some, with all of them on `device`."""
+    """A tensor, a module, or a dataclass, tuple or list of them, wholly on `device`.
+
+    What was given stays where it is: a module is copied, unless it is there already.
+    """
     whole: Any = thing
     if isinstance(whole, torch.Tensor):
         return cast(Thing, whole.to(device))
+    if isinstance(whole, torch.nn.Module):
+        places = {tensor.device for tensor in (*whole.parameters(), *whole.buffers())}
+        is_there = places <= {torch.device(device)}
+        return thing if is_there else cast(Thing, copy.deepcopy(whole).to(device))
     if isinstance(whole, tuple | list):
         rebuild = getattr(whole, "_make", type(whole))
         return cast(Thing, rebuild([moved(part, device) for part in whole]))
@@ -121,8 +129,8 @@ def _is_auto(name: str | torch.device) -> bool:
 
 
 def _warn_of_cpu(gpu: object, error: Exception) -> None:
-    message = f"Using the CPU, because {gpu} failed: {_first_line(error)} Give device=cpu to"
-    warnings.warn(f"{message} leave the GPU alone.", RuntimeWarning, stacklevel=2)
+    cause = f"Using the CPU, because {gpu} failed: {_first_line(error)}"
+    warnings.warn(f"{cause} Give device=cpu to leave it alone.", RuntimeWarning, stacklevel=2)
 
 
 def _first_line(error: Exception) -> str:

@@ -4,19 +4,18 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from octgraph.errors import InputError
 from octgraph.surfaces import Surfaces
 
+if TYPE_CHECKING:
+    from torch import Tensor
+else:  # comparing runs needs only `Geometry`, and should not wait a second for torch
+    Tensor = Any
+
 Volume: TypeAlias = Tensor
 """Brightness `[y, z, x]` (B-scan, depth, A-scan) as a viewer shows it, in any real type."""
-
-_UNWIELDY = (torch.bool, torch.uint16, torch.uint32, torch.uint64)
-"""Types that torch can hold, but hardly compute with."""
 
 Eye: TypeAlias = Literal["OD", "OS"]
 Region: TypeAlias = Literal["macula", "disc"]
@@ -80,6 +79,7 @@ class Scan:
     series: int | None = None
     """Which of its file's scans this is, from 1, if the file holds several."""
     device: str | None = None
+    """The scanner's make and model."""
     positions_um: Tensor | None = None
     """`[y, x, 2]`: each A-scan's (y, x) on the fundus, from the localizer's top left corner."""
     localizer: Localizer | None = None
@@ -87,8 +87,13 @@ class Scan:
     """The scanner's own surfaces."""
 
     def __post_init__(self) -> None:
+        import torch
+
         volume = torch.as_tensor(self.volume)
-        object.__setattr__(self, "volume", volume.float() if volume.dtype in _UNWIELDY else volume)
+        # torch can hold these types, but hardly compute with them.
+        if volume.dtype in (torch.bool, torch.uint16, torch.uint32, torch.uint64):
+            volume = volume.float()
+        object.__setattr__(self, "volume", volume)
         if self.volume.ndim != 3 or self.volume.numel() == 0:
             raise InputError(
                 f"{self.path or 'A scan'} must have the axes [B-scan, depth, A-scan], "

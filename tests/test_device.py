@@ -64,6 +64,12 @@ def test_a_scan_on_a_gpu_gives_a_result_on_the_cpu(gpu, scans):
     assert result.surfaces.heights.is_cpu
 
 
+def test_a_callers_model_stays_where_it_was(gpu, scans):
+    model = build_model(compose("infer"))
+    assert octgraph.analyse(scans["bscan"], model=model, device=gpu).computed_on == str(gpu)
+    assert all(weight.is_cpu for weight in model.parameters())
+
+
 class Fussy(LayerModel):
     """Raises `error` on a GPU, and notes the precision that it was given."""
 

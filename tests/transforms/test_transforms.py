@@ -182,15 +182,19 @@ def test_the_pipeline_runs_under_monais_caches(manifest, model, tmp_path):
         assert_alike(data.list_data_collate([dataset[0], dataset[1]]), steps(items[1]))
 
 
-@pytest.mark.parametrize("device", ["meta", "cuda"])
-def test_transforms_keep_the_device(item, model, device):
-    """The meta device holds no values, so it tries only the transforms that look at none."""
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
-    steps = [t.Projectd(), t.SurfacesToMaskd(), t.MaskToSurfacesd(output_key="label")]
-    steps += [t.RandMirrord(prob=1), t.RandShadowd(), t.RandBlurd(), t.RandSpeckled()]
-    if device == "cuda":
-        steps = [t.SearchSurfacesd(model), t.Flattend(), t.CropRetinad(), t.ThicknessMapd(), *steps]
-        steps += [t.RandBendd(shift_px=3), t.RandCropd(columns=8)]
-    moved = mt.Compose(steps)({key: value.to(device) for key, value in item.items()})
-    assert {value.device.type for value in moved.values()} == {device}
+def test_every_transform_keeps_to_a_gpu_and_agrees_with_the_cpu(item, model, gpu):
+    def run(device):
+        steps = [t.SearchSurfacesd(model, output_key="found"), t.Flattend(), t.CropRetinad()]
+        steps += [t.Flattend(heights_key=None), t.CropRetinad(heights_key=None), t.ThicknessMapd()]
+        steps += [t.Projectd(), t.SurfacesToMaskd(), t.MaskToSurfacesd(output_key="label")]
+        steps += [t.RandMirrord(prob=1), t.RandShadowd(), t.RandBlurd(), t.RandSpeckled()]
+        steps += [t.RandContrastd(gain=(1, 2)), t.RandBendd(shift_px=3)]
+        steps += [t.RandCropd(columns=8, stretch=(1.2, 2))]
+        there = {key: value.to(device) for key, value in item.items()}
+        return mt.Compose(steps).set_random_state(0)(there)
+
+    expected = run("cpu")
+    for key, value in run(gpu).items():
+        assert value.device == gpu
+        close = value.cpu().float().isclose(expected[key].float(), atol=0.1, equal_nan=True)
+        assert close.float().mean() > 0.99, key
