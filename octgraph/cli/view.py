@@ -22,6 +22,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from octgraph.errors import InputError
+
 if TYPE_CHECKING:
     from omegaconf import DictConfig
 
@@ -34,15 +36,20 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _view(config: "DictConfig") -> int:
-    from octgraph.cohort.corrected import export_corrected
+    results, *others = (Path(path).expanduser() for path in config.inputs or ["results"])
+    scans = Path(config.scans).expanduser() if config.scans else None
+    for path in (results, *others, *filter(None, [scans])):
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+    if config.export:
+        from octgraph.cohort.corrected import export_corrected
+
+        print(f"Wrote {export_corrected(results, config.export)}")
+        return 0
     from octgraph.viewer.library import Library
     from octgraph.viewer.server import serving
 
-    results, *others = (Path(path).expanduser() for path in config.inputs or ["results"])
-    library = Library(results, others, Path(config.scans) if config.scans else None)
-    if config.export:
-        print(f"Wrote {export_corrected(results, config.export)}")
-        return 0
+    library = Library(results, others, scans)
     with suppress(KeyboardInterrupt), serving(library, config.port) as address:
         print(
             f"Open {address}\nWhoever has this address can see the scans. Ctrl-C stops.", flush=True

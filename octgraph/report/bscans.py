@@ -1,7 +1,7 @@
 """Sections through a scan, with their surfaces drawn over them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,10 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from octgraph.measure.thickness import Map
+from octgraph.report.colours import SURFACE_COLOURS
+from octgraph.report.directions import along_bscan
 from octgraph.report.maps import UNCERTAINTY_LIMITS_UM, largest_uncertainty
-from octgraph.report.pictures import SURFACE_COLOURS, coloured, data_url, encode, grey_limits
+from octgraph.report.pictures import coloured, data_url, encode, grey_limits
 from octgraph.result import Result
 from octgraph.surfaces import SURFACES
 
@@ -31,7 +33,8 @@ class Section:
     paths: dict[str, str]
     width_um: float
     depth_um: float
-    uncertainty: str | None
+    marks: tuple[str, ...]
+    uncertainty: str | None = None
 
     @property
     def aspect(self) -> float:
@@ -39,26 +42,32 @@ class Section:
         return min(max(self.width_um / (self.depth_um * _STRETCH), 1.6), 4.0)
 
 
-def central_bscan(result: Result) -> int:
-    """The B-scan through the grid's centre, or the middle one."""
-    step_um = result.scan.geometry.bscan_step_um
-    if result.grid_centre and step_um:
-        return round(result.grid_centre.y_um / step_um)
-    return len(result.scan.volume) // 2
+def central_ascan(result: Result) -> tuple[int, int]:
+    """The (y, x) of the grid's centre, or of the scan's."""
+    geometry, (count, _, width) = result.scan.geometry, result.scan.volume.shape
+    if not (result.grid_centre and geometry.bscan_step_um):
+        return count // 2, width // 2
+    place = np.divide(result.grid_centre, (geometry.bscan_step_um, geometry.spacing_x_um))
+    y, x = np.rint(place).astype(int).clip(0, (count - 1, width - 1)).tolist()
+    return y, x
 
 
 def bscan_sections(result: Result) -> list[Section]:
     """B-scans spread over the scan, the central one among them, all to one scale."""
-    count, centre = len(result.scan.volume), central_bscan(result)
+    count, centre = len(result.scan.volume), central_ascan(result)[0]
     step = math.ceil(count / _MOST_BSCANS)
     chosen = list(range(centre % step, count, step))
     heights, uncertainty = _heights(result), largest_uncertainty(result)
     cutter = _Cutter(result, result.scan.geometry.spacing_x_um, heights[:, chosen])
-    return [
-        cutter.section(
-            y, result.scan.volume[y], heights[:, y], None if uncertainty is None else uncertainty[y]
-        )
+    sections = [
+        cutter.section(y, result.scan.volume[y], heights[:, y], along_bscan(result.scan, y))
         for y in chosen
+    ]
+    if uncertainty is None:
+        return sections
+    return [
+        replace(cut, uncertainty=coloured(uncertainty[None, cut.index], UNCERTAINTY_LIMITS_UM))
+        for cut in sections
     ]
 
 
@@ -67,17 +76,15 @@ def cross_section(result: Result) -> Section | None:
     volume, geometry = result.scan.volume, result.scan.geometry
     if geometry.bscan_step_um is None or len(volume) < _MOST_BSCANS:
         return None
-    x = volume.shape[2] // 2
-    if result.grid_centre:
-        x = round(result.grid_centre.x_um / geometry.spacing_x_um)
+    _, x = central_ascan(result)
     heights = _heights(result)[:, :, x]
     cutter = _Cutter(result, geometry.bscan_step_um, heights[:, None])
-    return cutter.section(x, volume[:, :, x].T, heights, None)
+    return cutter.section(x, volume[:, :, x].T, heights, ("S", "I"))
 
 
 def preview(result: Result) -> bytes:
     """A small JPEG of the central B-scan and the retina's two borders, for the index."""
-    y = central_bscan(result)
+    y, _ = central_ascan(result)
     heights = _heights(result)[:, y]
     cutter = _Cutter(result, result.scan.geometry.spacing_x_um, heights[:, None])
     picture, top = cutter.crop(result.scan.volume[y], heights)
@@ -107,7 +114,7 @@ class _Cutter:
         grey = (_array(image[top : top + self.rows]) - self.black) / (self.white - self.black or 1)
         return Image.fromarray((grey.clip(0, 1) * 255).astype(np.uint8)), top
 
-    def section(self, index: int, image: Tensor, heights: Map, uncertainty: Map | None) -> Section:
+    def section(self, index: int, image: Tensor, heights: Map, marks: tuple[str, ...]) -> Section:
         picture, top = self.crop(image, heights)
         width_um, depth_um = np.multiply(picture.size, self.spacing_um).tolist()
         size = (min(picture.width, _LARGEST_PICTURE[0]), min(picture.height, _LARGEST_PICTURE[1]))
@@ -119,9 +126,7 @@ class _Cutter:
             },
             width_um=width_um,
             depth_um=depth_um,
-            uncertainty=None
-            if uncertainty is None
-            else coloured(uncertainty[None], UNCERTAINTY_LIMITS_UM),
+            marks=marks,
         )
 
     def _path(self, line: Map) -> str:

@@ -10,7 +10,7 @@ from octgraph.measure.opening import Canal
 from octgraph.measure.outlines import outline
 from octgraph.measure.sectors import CLOCK_HOURS, QUADRANTS, SIX
 from octgraph.measure.thickness import Map
-from octgraph.report.pictures import data_url
+from octgraph.report.pictures import data_url, stretched
 from octgraph.result import Result
 
 _VIEW_UM = 4200
@@ -57,10 +57,8 @@ def _front(result: Result) -> Front | None:
         # Separate pieces follow each other, so the pen lifts at a jump.
         jumps = np.flatnonzero(np.linalg.norm(np.diff(points, axis=0), axis=1) > 30) + 1
         paths[name] = "".join(f"{_path(part)}z" for part in np.split(points, jumps) if len(part))
-    shade = result.scan.volume.numpy(force=True)[:, ::2].mean(1)
-    darkest, brightest = np.nanquantile(shade, (0.005, 0.995))
-    grey = np.nan_to_num(np.interp(shade, (darkest, brightest), (0, 255))).astype(np.uint8)
-    (top, left), (height, width) = -spacing / 2 - canal.centre_um, spacing * shade.shape
+    grey = stretched(result.scan.volume[:, ::2].numpy(force=True).mean(1, dtype=np.float32))
+    (top, left), (height, width) = -spacing / 2 - canal.centre_um, spacing * grey.shape
     return Front(paths, data_url(Image.fromarray(grey), "jpeg"), (left, top, width, height))
 
 

@@ -12,10 +12,12 @@ from matplotlib.patches import Circle
 from octgraph.errors import InputError
 from octgraph.measure.etdrs import RADII_UM
 from octgraph.measure.thickness import thickness_maps
-from octgraph.report.bscans import central_bscan
-from octgraph.report.maps import LAYERS, sector_labels, sides
-from octgraph.report.pages import headlines
-from octgraph.report.pictures import OVERLAY_COLOURS, SURFACE_COLOURS, grey_limits
+from octgraph.report.bscans import central_ascan
+from octgraph.report.colours import OVERLAY_COLOURS, SURFACE_COLOURS
+from octgraph.report.directions import along_bscan, left_and_right
+from octgraph.report.maps import LAYERS, has_maps, sector_labels
+from octgraph.report.pages import headlines, scan_facts
+from octgraph.report.pictures import grey_limits
 from octgraph.report.projection import projection
 from octgraph.result import Result
 from octgraph.scan import Scan
@@ -33,40 +35,31 @@ class ShownFigure(Figure):
         return buffer.getvalue()
 
 
-def plot_result(result: Result, bscan: int | None = None, layer: str = "retina") -> Figure:
+def plot_result(result: Result, bscan: int | None = None, layer: str = "retina") -> ShownFigure:
     """A B-scan under its surfaces and, for a raster, the projection and a layer's thickness."""
     scan = result.scan
-    y = central_bscan(result) if bscan is None else bscan
+    y = central_ascan(result)[0] if bscan is None else bscan
     if layer not in LAYERS:
         raise InputError(f"{layer!r} is not one of {', '.join(LAYERS)}.")
     if not 0 <= y < len(scan.volume):
         raise InputError(f"bscan is {y}, but this scan's run from 0 to {len(scan.volume) - 1}.")
     figure = ShownFigure(figsize=(12, 3.4), layout="constrained")
-    if scan.geometry.bscan_step_um is None or len(scan.volume) == 1:
-        section = figure.subplots()
-    else:
+    if has_maps(scan):
         section, front, thickness = figure.subplots(1, 3, width_ratios=(1.8, 1, 1))
         _draw_projection(front, result, y)
         _draw_thickness(thickness, result, layer)
+    else:
+        section = figure.subplots()
     _draw_bscan(section, scan, y)
-    x_mm = np.arange(scan.volume.shape[2]) * scan.geometry.spacing_x_um / 1000
-    depths_mm = (
-        result.surfaces.heights[:, y].float().numpy(force=True) * scan.geometry.spacing_z_um / 1000
-    )
-    for (name, colour), line in zip(SURFACE_COLOURS.items(), depths_mm, strict=True):
-        section.plot(x_mm, line, color=colour, linewidth=0.8, label=name)
-    if np.isfinite(depths_mm).any():
-        section.set_ylim(np.nanmax(depths_mm) + _MARGIN_MM, np.nanmin(depths_mm) - _MARGIN_MM)
-    _mark(section, dict(zip(((0.02, 0.93), (0.98, 0.93)), sides(result), strict=True)))
+    _draw_surfaces(section, result, y)
     return figure
 
 
 def scan_html(scan: Scan) -> str:
     """The middle B-scan, under a line about the scan."""
-    figure, (count, depth, width) = ShownFigure((6.5, 3), layout="constrained"), scan.volume.shape
-    _draw_bscan(figure.subplots(), scan, count // 2)
-    facts = f"{count} B-scans of {depth} × {width}, {scan.geometry.eye or 'eye unknown'}"
-    return _html(scan, facts, figure)
+    figure = ShownFigure((6.5, 3), layout="constrained")
+    _draw_bscan(figure.subplots(), scan, len(scan.volume) // 2)
+    return _html(scan, " · ".join(scan_facts(scan)), figure)
 
 
 def result_html(result: Result) -> str:
@@ -76,12 +69,10 @@ def result_html(result: Result) -> str:
     return _html(result.scan, facts, plot_result(result))
 
 
-def _html(scan: Scan, facts: str, figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
+def _html(scan: Scan, facts: str, figure: ShownFigure) -> str:
     return (
         f"<p><b>{escape(scan.path.name if scan.path else 'Scan')}</b>: {escape(facts)}</p>"
-        f'<img src="data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}">'
+        f'<img src="data:image/png;base64,{base64.b64encode(figure._repr_png_()).decode()}">'
     )
 
 
@@ -97,11 +88,26 @@ def _draw_bscan(axes: Axes, scan: Scan, y: int) -> None:
     extent = _extent_mm(image.shape, scan.geometry.spacing_z_um, scan.geometry.spacing_x_um)
     axes.imshow(image, "gray", vmin=black, vmax=white, extent=extent, aspect="auto")
     axes.set(title=f"B-scan y = {y}", xlabel="x, mm", ylabel="depth, mm", facecolor="black")
+    marks = along_bscan(scan, y)
+    shares = np.linspace(0.02, 0.98, len(marks)).tolist()
+    _mark(axes, {(share, 0.93): mark for share, mark in zip(shares, marks, strict=True)})
+
+
+def _draw_surfaces(axes: Axes, result: Result, y: int) -> None:
+    geometry = result.scan.geometry
+    depths_mm = (
+        result.surfaces.heights[:, y].float().numpy(force=True) * geometry.spacing_z_um / 1e3
+    )
+    x_mm = np.arange(depths_mm.shape[1]) * geometry.spacing_x_um / 1000
+    for (name, colour), line in zip(SURFACE_COLOURS.items(), depths_mm, strict=True):
+        axes.plot(x_mm, line, color=colour, linewidth=0.8, label=name)
+    if np.isfinite(depths_mm).any():
+        axes.set_ylim(np.nanmax(depths_mm) + _MARGIN_MM, np.nanmin(depths_mm) - _MARGIN_MM)
 
 
 def _front_extent_mm(axes: Axes, result: Result, title: str) -> tuple[float, float, float, float]:
     """Label a view from the front, and return where the scan lies in it."""
-    geometry, (left, right) = result.scan.geometry, sides(result)
+    geometry, (left, right) = result.scan.geometry, left_and_right(result.scan)
     extent = _extent_mm(
         result.scan.volume.shape[::2], geometry.spacing_y_um or 0, geometry.spacing_x_um
     )

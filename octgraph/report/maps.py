@@ -9,6 +9,7 @@ from octgraph.measure.etdrs import RINGS
 from octgraph.measure.thickness import Map, thickness_maps
 from octgraph.report.pictures import coloured
 from octgraph.result import Result
+from octgraph.scan import Scan
 
 # Each scale is fixed, so that a colour means the same in every report.
 LAYERS = {
@@ -42,12 +43,16 @@ class Chart:
     labels: list[tuple[int, int, float]]
 
 
+def has_maps(scan: Scan) -> bool:
+    """Whether it can be seen from the front, which takes B-scans that adjoin."""
+    return scan.geometry.bscan_step_um is not None and len(scan.volume) > 1
+
+
 def charts(result: Result) -> dict[str, Chart]:
-    """A chart for each layer, and for the uncertainty. There are none unless B-scans adjoin."""
-    geometry = result.scan.geometry
-    if geometry.bscan_step_um is None or len(result.scan.volume) == 1:
+    """A chart for each layer, and for the uncertainty. Only a raster has any."""
+    if not has_maps(result.scan):
         return {}
-    thickness = thickness_maps(result.surfaces, geometry)
+    thickness = thickness_maps(result.surfaces, result.scan.geometry)
     found = {
         layer: Chart(
             title, _picture(thickness[layer], limits), limits, sector_labels(result, layer)
@@ -70,15 +75,6 @@ def largest_uncertainty(result: Result) -> Map | None:
 def _picture(values: Map, limits: tuple[int, int]) -> str:
     step = math.ceil(values.shape[1] / _MOST_COLUMNS)
     return coloured(values[:, step // 2 :: step], limits)
-
-
-def sides(result: Result) -> tuple[str, str]:
-    """What lies at the left and at the right of a B-scan or a map, if that is known."""
-    geometry = result.scan.geometry
-    if geometry.pattern == "circle":
-        return "T", "T"
-    known = {"OD": ("T", "N"), "OS": ("N", "T")} if geometry.pattern == "raster" else {}
-    return known.get(geometry.eye or "", ("", ""))
 
 
 def sector_labels(result: Result, layer: str) -> list[tuple[int, int, float]]:

@@ -22,8 +22,8 @@ from octgraph.mosaic.scans import Mosaic
 from octgraph.mosaic.views import View, grid_points
 from octgraph.report.bscans import Section, bscan_sections
 from octgraph.report.maps import LAYERS
-from octgraph.report.pages import render
 from octgraph.report.pictures import coloured, data_url
+from octgraph.report.templating import render
 from octgraph.result import Result
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces

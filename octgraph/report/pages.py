@@ -1,24 +1,21 @@
-"""`report.html` for a scan and `index.html` for a results folder. Neither uses the network."""
+"""A scan's `report.html`. It does not use the network."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from octgraph.measure.etdrs import RADII_UM, SECTORS
-from octgraph.report.bscans import bscan_sections, central_bscan, cross_section
+from octgraph.report.bscans import bscan_sections, central_ascan, cross_section
+from octgraph.report.directions import left_and_right
 from octgraph.report.disc import disc_section
-from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, charts, sides
-from octgraph.report.pictures import OVERLAY_COLOURS, RAMP, SURFACE_COLOURS
+from octgraph.report.index import index_page as index_page
+from octgraph.report.index import is_our_page as is_our_page
+from octgraph.report.localizer import tracks
+from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, charts, has_maps
+from octgraph.report.templating import EMPTY, figure, render
 from octgraph.report.vessels import vessel_section
 from octgraph.result import Result
+from octgraph.scan import Scan
 
-_SIGNATURE = b'<meta name="generator" content="octgraph">'
-_URGENCY = {"failed": 0, "review": 1, "ok": 2}
 _HEADLINES = (
     ("Central subfield", "retina_centre_um", 0, "µm"),
     ("Retinal volume", "retina_volume_mm3", 2, "mm³"),
@@ -44,78 +41,38 @@ def report_page(result: Result, record: Mapping[str, Any]) -> str:
         record=record,
         geometry=result.scan.geometry,
         bscans=bscan_sections(result),
-        central=central_bscan(result),
+        central=central_ascan(result)[0],
         across=cross_section(result),
         charts=charts(result),
-        sides=sides(result),
+        tracks=None if has_maps(result.scan) else tracks(result.scan),
+        sides=left_and_right(result.scan),
+        facts=scan_facts(result.scan),
         headlines=headlines(record["measurements"]),
         disc=disc_section(result),
         vessels=vessel_section(result),
+        LAYERS=LAYERS,
+        RADII_UM=RADII_UM,
+        SECTORS=SECTORS,
+        UNCERTAINTY_LIMITS_UM=UNCERTAINTY_LIMITS_UM,
     )
 
 
 def headlines(measurements: Mapping[str, float | None]) -> list[tuple[str, str, str]]:
     """The label, the figure and the unit of each main measurement that a scan has."""
     shown = [
-        (label, _figure(measurements.get(column), decimals), unit)
+        (label, figure(measurements.get(column), decimals), unit)
         for label, column, decimals, unit in _HEADLINES
     ]
-    return [each for each in shown if each[1] != _figure(None)]
+    return [each for each in shown if each[1] != EMPTY]
 
 
-def by_urgency(rows: Iterable[Mapping[str, object]]) -> list[Mapping[str, object]]:
-    """A table's rows, with the failed and the doubtful first."""
-    return sorted(rows, key=lambda row: _URGENCY.get(str(row.get("status")), 0))
-
-
-def index_page(rows: Sequence[Mapping[str, object]], *, in_viewer: bool = False) -> str:
-    """The list of a table's scans, with the doubtful ones first."""
-    return render(
-        "index.html",
-        title="Results",
-        rows=by_urgency(rows),
-        in_viewer=in_viewer,
-        urgency=_URGENCY,
-        counts=Counter(row.get("status") for row in rows),
-    )
-
-
-def is_our_page(path: Path) -> bool:
-    """Whether octgraph wrote this page."""
-    with path.open("rb") as file:
-        return _SIGNATURE in file.read(1024)
-
-
-def render(template: str, **values: object) -> str:
-    """One of our templates, in which every value is escaped."""
-    return _environment().get_template(template).render(values)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("octgraph.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["figure"] = _figure
-    environment.globals.update(
-        LAYERS=LAYERS,
-        OVERLAY_COLOURS=OVERLAY_COLOURS,
-        RADII_UM=RADII_UM,
-        RAMP=RAMP,
-        SECTORS=SECTORS,
-        SURFACE_COLOURS=SURFACE_COLOURS,
-        UNCERTAINTY_LIMITS_UM=UNCERTAINTY_LIMITS_UM,
-    )
-    return environment
-
-
-def _figure(value: str | float | None, decimals: int = 0) -> str:
-    try:
-        number = float(math.nan if value is None else value)
-    except ValueError:
-        number = math.nan
-    return "–" if math.isnan(number) else f"{number:.{decimals}f}"
+def scan_facts(scan: Scan) -> list[str]:
+    """The eye, the pattern and the size of a scan, in words."""
+    geometry, (count, _, width) = scan.geometry, scan.volume.shape
+    kind = {"circle": "circle", "radial": "radial B-scan"}.get(geometry.pattern, "B-scan")
+    return [
+        {"OD": "Right eye (OD)", "OS": "Left eye (OS)", None: "Eye unknown"}[geometry.eye],
+        geometry.region or "region unknown",
+        f"{count} {kind}{'s' * (count > 1)} of {width} A-scans, "
+        f"{width * geometry.spacing_x_um / 1000:.1f} mm long",
+    ]

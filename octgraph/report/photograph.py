@@ -11,7 +11,7 @@ from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
 from octgraph.io.disc_labels import read_disc_labels
 from octgraph.io.npz import npz_bytes
-from octgraph.io.photographs import PHOTOGRAPH_FILE
+from octgraph.io.record import PHOTOGRAPH_FILE
 from octgraph.io.tables import write_table
 from octgraph.mosaic.cues import vessel_view
 from octgraph.mosaic.views import grid_points

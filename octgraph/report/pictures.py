@@ -1,27 +1,16 @@
-"""Colours, and arrays as pictures that a page can embed."""
+"""Arrays as pictures that a page can embed."""
 
 import base64
 import io
 import math
-from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
 from octgraph.measure.thickness import Map
+from octgraph.report.colours import RAMP
 from octgraph.scan import Volume
-from octgraph.surfaces import SURFACES
-
-# Okabe and Ito's colours, which stay apart in colour blindness, and no two neighbours alike.
-_ORANGE, _SKY, _YELLOW, _GREEN, _PINK = "#ff8a3d", "#56b4e9", "#f0e442", "#1fc99a", "#e58fc0"
-SURFACE_COLOURS = dict(zip(SURFACES, cycle((_ORANGE, _SKY, _YELLOW, _PINK, _GREEN))))
-OVERLAY_COLOURS = {"rim": _SKY, "cup": _ORANGE, "vessels": _PINK}
-RAMP = (
-    *("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c"),
-    *("#28ae80", "#5ec962", "#addc30", "#fde725"),
-)
-"""Viridis. It brightens steadily from thin to thick, so it reads without colour too."""
 
 _LEVELS = 255  # The palette's last entry is for NaN.
 _STOPS = np.array([ImageColor.getrgb(colour) for colour in RAMP])
@@ -41,6 +30,12 @@ def grey_limits(volume: Volume) -> tuple[float, float]:
     tissue = sample[sample < sample.max()]
     black, white = np.quantile(tissue if tissue.size else sample, (0.2, 0.9995)).tolist()
     return black, white
+
+
+def stretched(values: NDArray[np.floating]) -> NDArray[np.uint8]:
+    """Greys that run from black to white, but for the few extreme values. NaN is black."""
+    black, white = np.nanquantile(values, (0.005, 0.997))
+    return np.asarray(255 * np.nan_to_num((values - black) / (white - black or 1)).clip(0, 1), "u1")
 
 
 def coloured(values: Map, limits: tuple[float, float]) -> str:

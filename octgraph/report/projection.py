@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from octgraph.ops.bands import gather_band
+from octgraph.report.pictures import stretched
 from octgraph.result import Result
 from octgraph.surfaces import SURFACES
 
@@ -20,10 +21,9 @@ def projection(result: Result) -> NDArray[np.uint8]:
         for line in lines:
             if len(seen := np.flatnonzero(np.isfinite(line))):
                 line[:] = np.interp(np.arange(len(line)), seen, line[seen])
-    tops = torch.from_numpy(np.nan_to_num(bottom, nan=volume.shape[1] / 2) - rows).to(volume.device)
+    tops = torch.from_numpy(np.nan_to_num(bottom, nan=volume.shape[1] / 2) - rows)
     means = [
         gather_band(bscan.T.float(), top, rows).mean(1)
         for bscan, top in zip(volume, tops, strict=True)
     ]
-    shade = torch.stack(means).numpy(force=True)
-    return np.asarray(np.interp(shade, np.quantile(shade, (0.005, 0.998)), (0, 255)), np.uint8)
+    return stretched(torch.stack(means).numpy(force=True))

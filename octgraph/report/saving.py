@@ -3,7 +3,7 @@
 import hashlib
 import io
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,19 +15,21 @@ from octgraph.errors import ConflictError
 from octgraph.io import results
 from octgraph.io.exports import replace_exports
 from octgraph.io.photographs import stored_photograph
-from octgraph.io.saved_result import (
+from octgraph.io.record import (
     AUTOMATIC,
-    correction_files,
-    read_corrections,
+    CORRECTIONS,
+    FILES,
+    RECORD,
+    SCAN_COPY,
     read_record,
-    read_saved,
-    read_scan,
+    stored_scan,
 )
+from octgraph.io.saved_result import correction_files, read_corrections, read_saved, read_scan
 from octgraph.io.stored import decoding
 from octgraph.report.bscans import preview
 from octgraph.report.pages import report_page
 from octgraph.report.vessels import vessel_files
-from octgraph.result import Result
+from octgraph.result import Edit, Result
 from octgraph.scan import Scan
 from octgraph.vessels.stored import from_arrays
 
@@ -35,24 +37,24 @@ from octgraph.vessels.stored import from_arrays
 def read_result(folder: str | Path, *, scans: str | Path | None = None) -> Result:
     """The result saved in `folder`, with its scan. `scans` is the scan's folder, if it moved."""
     folder = Path(folder).expanduser()
-    return result_of(folder, read_scan(folder, Path(scans).expanduser() if scans else None))
+    return _with_scan(folder, read_scan(folder, Path(scans).expanduser() if scans else None))
 
 
-def result_of(folder: Path, scan: Scan) -> Result:
+def _with_scan(folder: Path, scan: Scan) -> Result:
     """The result saved in `folder`, whose scan has been read."""
     result = read_saved(folder, scan)
     if (path := folder / "vessels.npz").exists():
         with decoding(path, "a result's vessels"), np.load(path, allow_pickle=False) as arrays:
             result = replace(result, vessels=from_arrays(arrays))
     if result.edits:
-        automatic = replace(result_of(folder / AUTOMATIC, scan), photograph=result.photograph)
+        automatic = replace(_with_scan(folder / AUTOMATIC, scan), photograph=result.photograph)
         result = replace(result, automatic=automatic)
     return result
 
 
 def revision_of(folder: Path) -> str:
     """A text that changes whenever the result in `folder` does."""
-    paths = [folder / name for name in (results.RECORD, results.CORRECTIONS)]
+    paths = [folder / name for name in (RECORD, CORRECTIONS)]
     return hashlib.sha256(b"".join(p.read_bytes() for p in paths if p.exists())).hexdigest()
 
 
@@ -61,7 +63,7 @@ def save_result(result: Result, folder: Path) -> Path:
 
     Corrections that are saved there are carried over to a new automatic result.
     """
-    if results.stored_scan(folder) != results.identify(result.scan):
+    if stored_scan(folder) != results.identify(result.scan):
         _write(result, folder)
         return folder
     with _locked(folder):
@@ -93,21 +95,18 @@ def _locked(folder: Path) -> FileLock:
 def _carried_over(corrected: Result, automatic: Result) -> Result:
     """Surfaces that a person corrected stay as approved. A moved fovea alone freezes nothing."""
     result = replace(automatic, edits=corrected.edits, automatic=automatic)
-    if any(edit.target != "fovea" for edit in corrected.edits):
+    if _shaping(corrected.edits):
         result = replace(result, surfaces=corrected.surfaces, disc=corrected.disc)
     return measure(result)
 
 
 def _write(result: Result, folder: Path) -> None:
-    is_own = results.stored_scan(folder) == results.identify(result.scan)
+    is_own = stored_scan(folder) == results.identify(result.scan)
     # Where a photograph lies depends on the scan alone, so it outlasts a new analysis.
     if result.photograph is None and is_own:
         result = replace(result, photograph=stored_photograph(folder))
-    model = made_on = result.config.get("model_name")
-    if is_own and any(edit.target != "fovea" for edit in result.edits):
-        saved, earlier = read_corrections(folder)
-        if any(edit.target != "fovea" and edit in result.edits for edit in saved):
-            made_on = earlier
+    model = result.config.get("model_name")
+    made_on = _corrected_model(result, folder) if is_own else model
     if made_on != model:
         reason = f"Its surfaces were corrected on those of the model {made_on}, and were kept."
         result = replace(result, reasons=tuple(dict.fromkeys((*result.reasons, reason))))
@@ -118,8 +117,22 @@ def _write(result: Result, folder: Path) -> None:
     if result.automatic:
         _write_files(result.automatic, folder / AUTOMATIC, {})
     _write_files(result, folder, extras)
-    if not result.edits and results.stored_scan(folder / AUTOMATIC):
+    if not result.edits and stored_scan(folder / AUTOMATIC):
         _discard(folder / AUTOMATIC)
+
+
+def _shaping(edits: Sequence[Edit]) -> set[Edit]:
+    """The edits that changed a surface or the disc."""
+    return {edit for edit in edits if edit.target != "fovea"}
+
+
+def _corrected_model(result: Result, folder: Path) -> str | None:
+    """The model whose surfaces were corrected, which a rerun may since have replaced."""
+    if shaping := _shaping(result.edits):
+        saved, model = read_corrections(folder)
+        if shaping.intersection(saved):
+            return model
+    return result.config.get("model_name")
 
 
 def _write_files(result: Result, folder: Path, extras: Mapping[str, bytes]) -> None:
@@ -139,7 +152,7 @@ def _write_files(result: Result, folder: Path, extras: Mapping[str, bytes]) -> N
 def _discard(automatic: Path) -> None:
     """Without corrections the folder itself holds the automatic result. Others' files stay."""
     replace_exports(automatic, {}, written=read_record(automatic)["exports"])
-    for name in results.FILES:
+    for name in FILES:
         (automatic / name).unlink(missing_ok=True)
     if not any(automatic.iterdir()):
         automatic.rmdir()
@@ -152,4 +165,4 @@ def _scan_copy(scan: Scan) -> dict[str, bytes]:
     buffer = io.BytesIO()
     voxels = scan.volume if scan.volume.element_size() == 1 else scan.volume.float()
     np.save(buffer, voxels.numpy(force=True))
-    return {results.SCAN_COPY: buffer.getvalue()}
+    return {SCAN_COPY: buffer.getvalue()}

@@ -9,9 +9,9 @@ from PIL import Image, ImageDraw
 
 from octgraph.io.npz import npz_bytes
 from octgraph.io.ply import to_ply
-from octgraph.io.results import VESSEL_FILES
+from octgraph.io.record import VESSEL_FILES
 from octgraph.io.tables import table_text
-from octgraph.report.pictures import data_url, ramp_colours
+from octgraph.report.pictures import data_url, ramp_colours, stretched
 from octgraph.result import Result
 from octgraph.vessels.measures import Branching, Segment, branchings, segments
 from octgraph.vessels.projections import projections, spacing_of
@@ -49,12 +49,10 @@ def vessel_section(result: Result) -> VesselSection | None:
         return None
     spacing = np.array(spacing_of(result.scan))
     image = projections(result.scan, result.surfaces, ["shadow"])[0].numpy(force=True)
-    black, white = np.nanquantile(image, (0.003, 0.997))
-    grey = np.nan_to_num((image - black) / (white - black or 1)).clip(0, 1)
     extent_um = spacing * image.shape
     scale = _DRAWN_TIMES * _PICTURE_WIDTH / extent_um.max()
     size = math.ceil(extent_um[1] * scale), math.ceil(extent_um[0] * scale)
-    shadows = Image.fromarray((255 * grey).astype(np.uint8))
+    shadows = Image.fromarray(stretched(image))
     overlay = Image.eval(shadows, lambda value: 0.6 * value).convert("RGB").resize(size)
 
     lines, draw = vessels.centrelines, ImageDraw.Draw(overlay)

@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.cohort.output import TABLE
-from octgraph.cohort.rows import Row, findings
+from octgraph.cohort.rows import findings
 from octgraph.corrections import Corrections
 from octgraph.errors import InputError
 from octgraph.io.discovery import MANIFEST_SUFFIXES
 from octgraph.io.manifest import read_manifest
-from octgraph.io.results import RECORD, identify, stored_scan
-from octgraph.io.saved_result import read_record
+from octgraph.io.record import RECORD, find_record, stored_scan
+from octgraph.io.results import identify
 from octgraph.io.tables import stream_table
 from octgraph.io.tracings import read_tracing
-from octgraph.report.pages import by_urgency
+from octgraph.report.index import listed
 from octgraph.scan import Scan
 from octgraph.viewer.pictures import Greys
 
@@ -49,28 +49,26 @@ class Library:
         self.path, self.others, self.scans = path.resolve(), others, scans
         self.is_single = (self.path / RECORD).exists()
         self.root = self.path.parent if self.is_single else self.path
-        for each in (path, *others, *filter(None, [scans])):
-            if not each.exists():
-                raise InputError(f"{each} does not exist.")
-        if not path.is_dir() or not self.rows():
+        if not (count := path.is_dir() and len(self.rows())):
             raise InputError(f"{path} holds no results. Make some with `octgraph infer`.")
-        if any(map(_is_tracing, others)) and len(self.rows()) > 1:
+        if any(map(_is_tracing, others)) and count > 1:
             raise InputError(
                 "A tracing belongs to one scan. View that scan's folder, or give a manifest."
             )
         self._manifests = [read_manifest(other) for other in others if _is_manifest(other)]
+        self._folders = {other: _by_content(other) for other in others if other.is_dir()}
         self._tabs: dict[tuple[str, str], Tab] = {}
         self._lock = threading.Lock()
 
-    def rows(self) -> list[Row]:
-        """The rows of the table, or of the folders if there is none, with the doubtful first."""
+    def rows(self) -> list[dict[str, str]]:
+        """The list of scans: from the table, or from the folders if there is none."""
         if not self.is_single and (self.root / TABLE).exists():
-            return by_urgency(stream_table(self.root / TABLE))
+            return listed(stream_table(self.root / TABLE))
         folders = [self.path] if self.is_single else sorted(self.root.glob("[!.]*"))
-        return by_urgency(
-            {"scan": folder.name, "folder": folder.name, **findings(read_record(folder))}
+        return listed(
+            {"scan": folder.name, "folder": folder.name, **findings(record)}
             for folder in folders
-            if stored_scan(folder)
+            if (record := find_record(folder))
         )
 
     def file(self, *names: str) -> Path:
@@ -102,10 +100,10 @@ class Library:
         for other in self.others:
             if _is_tracing(other):
                 found[other.name] = other
-            elif other.is_dir():
-                for folder in (other, *sorted(other.glob("[!.]*"))):
-                    if (stored_scan(folder) or {}).get("sha256") == identity["sha256"]:
-                        found[str(other)] = folder / "surfaces.npz"
+            folder = self._folders.get(other, {}).get(identity["sha256"])
+            # A rerun may have put another scan in that folder since.
+            if folder and _content_of(folder) == identity["sha256"]:
+                found[str(other)] = folder / "surfaces.npz"
         for entries in self._manifests:
             for entry in entries:
                 if str(Path(entry.address).resolve()) == identity["path"]:
@@ -122,6 +120,15 @@ class Library:
         if not (path := self.comparisons(found.scan).get(name)):
             raise NotFoundError(f"There is no {name} to compare with.")
         return read_tracing(path, found.scan.volume.shape)
+
+
+def _by_content(results: Path) -> dict[str | None, Path]:
+    """Each scan's folder, by its hash. Reading a cohort's records is too slow for every page."""
+    return {_content_of(folder): folder for folder in (results, *sorted(results.glob("[!.]*")))}
+
+
+def _content_of(folder: Path) -> str | None:
+    return (stored_scan(folder) or {}).get("sha256")
 
 
 def _is_manifest(path: Path) -> bool:

@@ -8,62 +8,75 @@ import numpy as np
 from octgraph.corrections import RADIUS_LIMITS_UM, RADIUS_UM, Corrections
 from octgraph.io.results import rounded
 from octgraph.measure.etdrs import RADII_UM
-from octgraph.report.bscans import central_bscan
-from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, sector_labels
-from octgraph.report.pages import headlines
-from octgraph.report.pictures import OVERLAY_COLOURS, RAMP, SURFACE_COLOURS
+from octgraph.report.bscans import central_ascan
+from octgraph.report.colours import OVERLAY_COLOURS, RAMP, SURFACE_COLOURS
+from octgraph.report.directions import along_bscan, left_and_right
+from octgraph.report.localizer import tracks
+from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, has_maps, sector_labels
+from octgraph.report.pages import headlines, scan_facts
 from octgraph.result import Result
 from octgraph.surfaces import LAYERS as BORDERS
 from octgraph.surfaces import SURFACES
 from octgraph.viewer.library import Library, Tab
-from octgraph.viewer.pictures import overlay_labels
+from octgraph.viewer.pictures import AXES, overlay_labels
 
 
 def description(library: Library, name: str, tab: Tab) -> dict[str, Any]:
     """All that no correction changes."""
     corrections, result = tab.corrections, tab.corrections.found
-    geometry, (count, depth, width) = result.scan.geometry, result.scan.volume.shape
-    centre_x = result.grid_centre.x_um / geometry.spacing_x_um if result.grid_centre else width / 2
-    step_um = geometry.bscan_step_um if count > 1 else None
+    scan, geometry = result.scan, result.scan.geometry
+    spacing_um = (geometry.bscan_step_um, geometry.spacing_z_um, geometry.spacing_x_um)
+    on_fundus = None if has_maps(scan) else tracks(scan)
     return {
         "name": name,
-        "model": result.config.get("model_name"),
-        "eye": geometry.eye,
-        "pattern": geometry.pattern,
-        "size": {"y": count, "z": depth, "x": width},
-        "spacing": {"y": step_um, "z": geometry.spacing_z_um, "x": geometry.spacing_x_um},
-        "start": {"y": min(central_bscan(result), count - 1), "x": min(int(centre_x), width - 1)},
+        "facts": [f"Model {result.config.get('model_name', 'unnamed')}", *scan_facts(scan)],
+        "region": geometry.region,
+        "size": dict(zip(AXES, scan.volume.shape, strict=True)),
+        "spacing": dict(zip(AXES, spacing_um, strict=True)),
+        "start": dict(zip("yx", central_ascan(result), strict=True)),
+        "sides": {"x": left_and_right(scan), "y": ("S", "I")},
+        "marks": [along_bscan(scan, y) for y in range(len(scan.volume))],
+        "tracks": on_fundus and vars(on_fundus),
         "window": tab.greys.window,
         "surfaces": [{"name": name, "colour": SURFACE_COLOURS[name]} for name in SURFACES],
-        "layers": {
-            layer: {
-                "title": title,
-                "limits": limits,
-                "borders": [*map(SURFACES.index, BORDERS[layer])],
-            }
-            for layer, (title, limits) in LAYERS.items()
-        },
+        "maps": _maps(result),
         "colours": {**OVERLAY_COLOURS, "ramp": RAMP},
         "gridRadii": RADII_UM,
-        "uncertaintyLimits": UNCERTAINTY_LIMITS_UM,
         "radius": {"value": RADIUS_UM, "min": RADIUS_LIMITS_UM[0], "max": RADIUS_LIMITS_UM[1]},
         "has": {
             "uncertainty": result.surfaces.uncertainty_um is not None,
             "disc": result.disc is not None,
             "vessels": result.vessels is not None,
             "photograph": result.photograph is not None,
-            "raster": step_um is not None,
+            "raster": has_maps(scan),
+            "bscans": len(scan.volume) > 1,
+            "list": not library.is_single,
             "fovea": corrections.can_move_fovea,
             "margin": corrections.can_move_margin,
         },
         "comparisons": [
             "Automatic",
-            *(["Scanner"] if result.scan.contours else []),
-            *library.comparisons(result.scan),
+            *(["Scanner"] if scan.contours else []),
+            *library.comparisons(scan),
         ],
         "progress": progress(corrections, result),
-        "findings": findings(result if corrections.is_saved else corrections.result),
+        "findings": findings(corrections.result),
     }
+
+
+def _maps(result: Result) -> dict[str, dict[str, object]]:
+    """What the page can work out for each A-scan, in µm."""
+    maps: dict[str, dict[str, object]] = {
+        layer: {"title": title, "limits": limits, "borders": [*map(SURFACES.index, BORDERS[layer])]}
+        for layer, (title, limits) in LAYERS.items()
+    }
+    if result.surfaces.uncertainty_um is not None:
+        for kind, title in (
+            ("uncertainty", "Largest uncertainty"),
+            ("chosen", "Chosen surface's uncertainty"),
+        ):
+            maps[kind] = {"title": title, "limits": UNCERTAINTY_LIMITS_UM}
+    return maps
 
 
 def progress(corrections: Corrections, before: Result) -> dict[str, Any]:

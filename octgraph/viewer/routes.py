@@ -18,11 +18,13 @@ from octgraph.cohort.corrected import export_corrected
 from octgraph.cohort.output import TABLE
 from octgraph.corrections import Corrections
 from octgraph.errors import ConflictError, InputError, OctgraphError
-from octgraph.report.pages import index_page
+from octgraph.io.record import RECORD
+from octgraph.report.index import index_page
 from octgraph.viewer import messages, pictures
 from octgraph.viewer.guard import Guard
 from octgraph.viewer.library import Library, NotFoundError, Tab
 
+_STATUSES: dict[type, int] = {NotFoundError: 404, ConflictError: 409}
 _STATIC = Path(__file__).parent / "static"
 # These pages carry their own scripts, and may still fetch nothing.
 _REPORT_POLICY = {
@@ -62,7 +64,7 @@ class _Site:
         return HTMLResponse(index_page(self.library.rows(), in_viewer=True), headers=_REPORT_POLICY)
 
     def page(self, request: Request) -> Response:
-        self.library.file(request.path_params["name"], "result.json")
+        self.library.file(request.path_params["name"], RECORD)
         return FileResponse(_STATIC / "viewer.html")
 
     def saved_file(self, request: Request) -> Response:
@@ -72,21 +74,15 @@ class _Site:
         return FileResponse(path, headers=_REPORT_POLICY)
 
     def slice(self, request: Request) -> Response:
-        greys, axis, index = (
-            self._tab(request).greys,
-            *map(request.path_params.get, ("axis", "index")),
-        )
-        sizes = dict(zip(pictures.AXES, greys.volume.shape, strict=True))
-        if not (isinstance(axis, str) and isinstance(index, int) and index < sizes.get(axis, 0)):
+        greys = self._tab(request).greys
+        axis, index = request.path_params["axis"], request.path_params["index"]
+        if index >= dict(zip(pictures.AXES, greys.volume.shape, strict=True)).get(axis, 0):
             raise NotFoundError("The scan has no such slice.")
         return _binary(greys.slice(axis, index))
 
     def data(self, request: Request) -> Response:
-        name, kind, tab = (
-            request.path_params["name"],
-            request.path_params["kind"],
-            self._tab(request),
-        )
+        name, kind = request.path_params["name"], request.path_params["kind"]
+        tab = self._tab(request)
         found = tab.corrections.found
         match kind:
             case "description":
@@ -174,11 +170,5 @@ def _binary(content: bytes) -> Response:
 
 
 def _refuse(request: Request, error: Exception) -> Response:
-    status = (
-        404
-        if isinstance(error, NotFoundError)
-        else 409
-        if isinstance(error, ConflictError)
-        else 400
-    )
+    status = _STATUSES.get(type(error), 400)
     return Response(str(error).encode(errors="backslashreplace"), status, media_type="text/plain")

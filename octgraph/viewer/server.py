@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import torch
 import uvicorn
 
 from octgraph.errors import SettingError
-from octgraph.graph import optimal_surfaces
+from octgraph.layers.pin import Pin, pin_surface
+from octgraph.scan import Geometry, Scan
+from octgraph.surfaces import SURFACES
 from octgraph.viewer.library import Library
 from octgraph.viewer.routes import make_app
 
@@ -40,7 +43,7 @@ def serving(library: Library, port: int = 0) -> Iterator[str]:
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],))
     with listener:
-        _load_solver()
+        _rehearse_a_click()
         thread.start()
         try:
             yield f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
@@ -49,6 +52,8 @@ def serving(library: Library, port: int = 0) -> Iterator[str]:
             thread.join()
 
 
-def _load_solver() -> None:
-    """Its compiled code takes a moment to load, which the first click should not wait for."""
-    optimal_surfaces(np.zeros((1, 2, 2, 2), np.float32), (1, 1))
+def _rehearse_a_click() -> None:
+    """The solver's code must be compiled or loaded, which the first click should not wait for."""
+    geometry = Geometry(spacing_y_um=30, spacing_z_um=4, spacing_x_um=30)
+    scan, heights = Scan(torch.zeros(9, 32, 9), geometry), np.full((len(SURFACES), 9, 9), 16.0)
+    pin_surface(scan, heights, Pin(0, 4, 4), 20, radius_um=150)

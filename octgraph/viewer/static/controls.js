@@ -31,12 +31,11 @@ function surfaceItem({ name, colour }, surface) {
 }
 
 function mapOptions() {
-  const { has, layers } = state.scan;
+  const { has, maps } = state.scan;
   return [
-    new Option("Projection", "projection"),
-    ...(has.photograph ? [new Option("Photograph", "photograph")] : []),
-    ...Object.entries(layers).map(([layer, { title }]) => new Option(`${title}: thickness`, layer)),
-    ...(has.uncertainty ? [new Option("Uncertainty of the chosen surface", "uncertainty")] : []),
+    ...(has.raster ? [new Option("Projection", "projection")] : []),
+    ...(has.raster && has.photograph ? [new Option("Photograph", "photograph")] : []),
+    ...Object.entries(maps).map(([kind, { title, borders }]) => new Option(borders ? `${title}: thickness` : title, kind)),
   ];
 }
 
@@ -48,11 +47,11 @@ async function compareWith({ target }) {
 }
 
 export function buildControls() {
-  const { scan } = state, eye = { OD: "Right eye (OD)", OS: "Left eye (OS)" }[scan.eye] ?? "Eye unknown";
+  const { scan } = state;
   document.title = `${scan.name} · octgraph`;
   byId("name").textContent = scan.name;
-  byId("facts").textContent = `${eye} · ${scan.model}`;
-  document.querySelector("main").classList.toggle("lines", !scan.has.raster);
+  byId("facts").textContent = byId("facts").title = scan.facts.join(" · ");
+  document.querySelector("main").className = scan.has.raster ? "" : scan.tracks ? "lines located" : "lines";
   for (const part of all("[data-needs]")) part.hidden = !scan.has[part.dataset.needs];
   byId("surfaces").append(...scan.surfaces.map(surfaceItem));
   for (const id of ["frontKind", "mapKind", "texture"]) byId(id).append(...mapOptions());
@@ -87,8 +86,8 @@ function showSettings() {
   byId("bscan").value = state.y;
   byId("reach").value = `${state.radius} µm`;
   document.body.classList.toggle("editing", state.tool !== "look");
-  const kind = state.mapKind in state.scan.layers ? state.mapKind : "retina", um = valueAt(kind, state.y, state.x);
-  byId("readout").textContent = isNaN(um) ? "" : `${state.scan.layers[kind].title} at the cursor: ${um.toFixed(0)} µm`;
+  const kind = state.mapKind in state.scan.maps ? state.mapKind : "retina", um = valueAt(kind, state.y, state.x);
+  byId("readout").textContent = isNaN(um) ? "" : `${state.scan.maps[kind].title} at the cursor: ${um.toFixed(0)} µm`;
 }
 
 let shownFindings = null;

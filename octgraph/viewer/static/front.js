@@ -3,7 +3,7 @@
 import { correct } from "./editing.js";
 import { frontPicture, limitsOf, overlay } from "./images.js";
 import { Pane } from "./pane.js";
-import { moveTo, sidesOf, state } from "./state.js";
+import { moveTo, state } from "./state.js";
 
 const GRID = "#ffffffb0", BAR_PIXELS = 46;
 
@@ -34,7 +34,7 @@ export class Front extends Pane {
     for (const { target, y, x } of state.progress.edits) {
       if (target !== "fovea") this.ring(this.toScreen(x, y), 2.5, "#fff");
     }
-    this.#sides();
+    this.compass([-0.5, -0.5], [size.x - 0.5, size.y - 0.5]);
     this.scaleBar(0);
     if (limitsOf(kind)) this.#colourBar(limitsOf(kind));
     if (kind === "slice") this.caption.textContent = `X-Y · row ${picture.index + 1} of ${size.z}`;
@@ -57,13 +57,6 @@ export class Front extends Pane {
       this.line(ends.map(end => from(x * end, y * end)), GRID);
     }
     for (const [x, y, mean] of sectors) this.label(mean.toFixed(0), from(x, y));
-  }
-
-  #sides() {
-    const { size } = state.scan, [left, top] = this.toScreen(-0.5, -0.5).map(at => Math.max(at, 0));
-    const [right, bottom] = this.toScreen(size.x - 0.5, size.y - 0.5).map((at, axis) => Math.min(at, axis ? this.height : this.width));
-    sidesOf("x").forEach((side, end) => this.label(side, [end ? right - 9 : left + 9, (top + bottom) / 2], "center", 13));
-    sidesOf("y").forEach((side, end) => this.label(side, [(left + right) / 2, end ? bottom - 9 : top + 10], "center", 13));
   }
 
   #colourBar([low, high]) {

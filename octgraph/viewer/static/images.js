@@ -62,16 +62,21 @@ export function slice(axis) {
   return Object.assign(canvas, { index });
 }
 
-/** The value in µm of a layer's thickness, or of the chosen surface's uncertainty. */
-export function valueAt(kind, y, x) {
-  if (kind === "uncertainty") return state.uncertainty ? heightAt(state.surface, y, x, state.uncertainty) : NaN;
-  const [upper, lower] = state.scan.layers[kind].borders;
-  return (heightAt(lower, y, x) - heightAt(upper, y, x)) * state.scan.spacing.z;
+/** A map's value in µm: a layer's thickness, the chosen surface's uncertainty, or the largest. */
+export function valueAt(kind, y, x, heights = state.heights) {
+  const { uncertainty, scan: { maps, spacing, surfaces } } = state, { borders } = maps[kind];
+  if (borders) return (heightAt(borders[1], y, x, heights) - heightAt(borders[0], y, x, heights)) * spacing.z;
+  if (!uncertainty) return NaN;
+  if (kind === "chosen") return heightAt(state.surface, y, x, uncertainty);
+  let largest = NaN;
+  for (let surface = 0; surface < surfaces.length; surface++) {
+    const um = heightAt(surface, y, x, uncertainty);
+    if (um > largest || isNaN(largest)) largest = um;
+  }
+  return largest;
 }
 
-export function limitsOf(kind) {
-  return kind === "uncertainty" ? state.scan.uncertaintyLimits : state.scan.layers[kind]?.limits;
-}
+export const limitsOf = kind => state.scan.maps[kind]?.limits;
 
 function rampColour(level) {
   const stops = state.scan.colours.ramp.map(channels), place = (level / 256) * (stops.length - 1);
@@ -85,7 +90,7 @@ export function frontPicture(kind) {
   if (!limitsOf(kind)) return picture(kind);
   const [low, high] = limitsOf(kind), { size } = state.scan;
   let ramp;
-  return paint(kind, `${state.version} ${state.surface}`, size.x, size.y, at => {
+  return paint(kind, `${state.version} ${kind === "chosen" && state.surface}`, size.x, size.y, at => {
     const value = valueAt(kind, Math.floor(at / size.x), at % size.x);
     ramp ??= palette(rampColour);
     return isNaN(value) ? pack([52, 56, 66]) : ramp[Math.round(255 * clamp((value - low) / (high - low), 0, 1))];

@@ -4,6 +4,8 @@ import * as api from "./api.js";
 import { panes } from "./commands.js";
 import { buildControls } from "./controls.js";
 import { Front } from "./front.js";
+import { Locator } from "./locator.js";
+import { Profile } from "./profile.js";
 import { Section } from "./section.js";
 import { complain, heightAt, moveTo, state, tell, update, watch } from "./state.js";
 
@@ -21,17 +23,21 @@ async function open() {
   const [scan, heights, labels] = await Promise.all([api.json("description"), floats("heights"), api.buffer("data/labels")]);
   const { has, start, progress, findings, window: [black, white] } = scan;
   Object.assign(state, { scan, heights, progress, findings, black, white, labels: new Uint8Array(labels), radius: scan.radius.value });
-  if (has.disc) Object.assign(state, { mapKind: "rnfl", texture: "projection" });
+  if (scan.region === "disc") Object.assign(state, { mapKind: "rnfl", texture: "projection" });
   if (has.photograph) state.texture = "photograph";
   const ellipsoid = scan.surfaces.findIndex(({ name }) => name === "mz_ez");
   moveTo({ ...start, z: heightAt(ellipsoid, start.y, start.x) || scan.size.z / 2 });
 
   buildControls();
   watch(showScene);
-  panes.push(new Section("xz", "x"));
+  const bscan = new Section("xz", "x");
+  panes.push(bscan);
   if (has.raster) {
     panes.push(new Section("yz", "y"), new Front("xy", () => "slice"));
     panes.push(new Front("front", () => state.frontKind), new Front("map", () => state.mapKind));
+  } else {
+    panes.push(new Profile("map", bscan));
+    if (scan.tracks) panes.push(new Locator("locator"));
   }
   tell("Press ? for the keys.");
   addEventListener("beforeunload", event => state.progress.isSaved || event.preventDefault());

@@ -13,6 +13,7 @@ export class Pane {
     this.canvas = this.element.querySelector("canvas");
     this.context = this.canvas.getContext("2d", { alpha: false });
     this.caption = this.element.querySelector("span");
+    this.view = {};
     this.reset();
     this.#listen();
     Pane.current ??= this;
@@ -21,15 +22,19 @@ export class Pane {
   }
 
   reset() {
-    Object.assign(this, { zoom: 1, pan: [0, 0] });
+    Object.assign(this.view, { zoom: 1, pan: [0, 0] });
   }
 
-  zoomBy(factor, about = this.toScreen(state[this.across], state[this.down])) {
-    const zoom = clamp(this.zoom * factor, 0.3, 30), middle = [this.width / 2, this.height / 2];
+  zoomBy(factor, about = this.cursor()) {
+    const zoom = clamp(this.view.zoom * factor, 0.3, 30), middle = [this.width / 2, this.height / 2];
     const from = about.map((at, axis) => at - middle[axis]);
-    this.pan = this.pan.map((pan, axis) => from[axis] + ((pan - from[axis]) * zoom) / this.zoom);
-    this.zoom = zoom;
+    this.view.pan = this.view.pan.map((pan, axis) => from[axis] + ((pan - from[axis]) * zoom) / this.view.zoom);
+    this.view.zoom = zoom;
     update();
+  }
+
+  cursor() {
+    return this.toScreen(state[this.across], state[this.down]);
   }
 
   toScreen(across, down) {
@@ -83,19 +88,27 @@ export class Pane {
   }
 
   /** A bar of a round length along the screen's axis 0 or 1, in the bottom left corner. */
-  scaleBar(axis) {
-    const perUm = this.scale[axis] / state.scan.spacing[axis ? this.down : this.across];
-    const um = [5000, 2000, 1000, 500, 200, 100, 50, 20].find(length => length * perUm < 80) ?? 10;
+  scaleBar(axis, spacing = state.scan.spacing[axis ? this.down : this.across]) {
+    const perUm = this.scale[axis] / spacing;
+    const um = [5000, 2000, 1000, 500, 200, 100, 50, 20].find(length => length * perUm < 70) ?? 10;
     const corner = [12, this.height - 12];
     const end = axis ? [12, corner[1] - um * perUm] : [12 + um * perUm, corner[1]];
     this.line([corner, end], "#fff", 2);
     this.label(um < 1000 ? `${um} µm` : `${um / 1000} mm`, [end[0] + 6, end[1]], "left", 11);
   }
 
+  /** The four directions, inside the edges of a picture whose corners are given, or of the pane. */
+  compass(first, last) {
+    const { sides } = state.scan, [left, top] = this.toScreen(...first).map(at => Math.max(at, 0));
+    const [right, bottom] = this.toScreen(...last).map((at, axis) => Math.min(at, axis ? this.height : this.width));
+    sides.x.forEach((side, end) => this.label(side, [end ? right - 9 : left + 9, (top + bottom) / 2], "center", 13));
+    sides.y.forEach((side, end) => this.label(side, [(left + right) / 2, end ? bottom - 9 : top + 10], "center", 13));
+  }
+
   /** Whether anything that it shows has changed. A section waits for its slice, not the cursor. */
   #isStale(picture) {
     const { y, z, x, hidden, ...settings } = state, before = this.shown ?? [];
-    const view = [this.width, this.height, devicePixelRatio, this.zoom, ...this.pan, this.rows];
+    const view = [this.width, this.height, devicePixelRatio, this.view.zoom, ...this.view.pan, this.rows];
     this.shown = [picture, picture.stamp, state[this.across], state[this.down], hidden.size, ...view, ...Object.values(settings)];
     return this.shown.some((value, at) => value !== before[at]);
   }
@@ -108,8 +121,8 @@ export class Pane {
     const [width, height] = [this.width, this.height].map(length => Math.round(length * devicePixelRatio));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const { centre, scale } = this.fit();
-    this.scale = scale.map(pixels => pixels * this.zoom);
-    this.origin = [this.width, this.height].map((length, axis) => length / 2 + this.pan[axis] - centre[axis] * this.scale[axis]);
+    this.scale = scale.map(pixels => pixels * this.view.zoom);
+    this.origin = [this.width, this.height].map((length, axis) => length / 2 + this.view.pan[axis] - centre[axis] * this.scale[axis]);
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     context.clearRect(0, 0, this.width, this.height);
     this.draw(picture);
@@ -121,14 +134,14 @@ export class Pane {
     canvas.addEventListener("pointerenter", () => { Pane.current = this; });
     canvas.addEventListener("pointerdown", event => {
       if (event.button) return;
-      pressed = { at: [event.clientX, event.clientY], pan: this.pan, isDrag: false };
+      pressed = { at: [event.clientX, event.clientY], pan: this.view.pan, isDrag: false };
       canvas.setPointerCapture(event.pointerId);
     });
     canvas.addEventListener("pointermove", event => {
       if (!pressed) return;
       const moved = [event.clientX - pressed.at[0], event.clientY - pressed.at[1]];
       pressed.isDrag ||= Math.hypot(...moved) > DRAG_PIXELS;
-      if (pressed.isDrag) this.pan = pressed.pan.map((pan, axis) => pan + moved[axis]);
+      if (pressed.isDrag) this.view.pan = pressed.pan.map((pan, axis) => pan + moved[axis]);
       update();
     });
     canvas.addEventListener("pointerup", event => {

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { frontPicture, limitsOf, overlay } from "./images.js";
-import { heightAt, sidesOf, state } from "./state.js";
+import { heightAt, state } from "./state.js";
 
 const MOST_POINTS = { textured: 200, plain: 60 }, STRETCH = 2.5;
 const LIGHT = { lighting: { ambient: 0.72, diffuse: 0.45, specular: 0.04, roughness: 0.9, fresnel: 0 }, lightposition: { x: 2000, y: 4000, z: 8000 } };
@@ -53,7 +53,7 @@ function vesselTrace() {
 
 /** A letter just beyond the middle of each of the ILM's edges. */
 function compass(highest) {
-  const { size, spacing } = state.scan, [left, right] = sidesOf("x");
+  const { size, spacing } = state.scan, [left, right] = state.scan.sides.x;
   return [[left, 0.5, 0], [right, 0.5, 1], ["S", 0, 0.5], ["I", 1, 0.5]].filter(([text]) => text).map(([text, down, across]) => {
     const [y, x] = [Math.round(down * (size.y - 1)), Math.round(across * (size.x - 1))];
     const z = (-heightAt(0, y, x) * spacing.z) / 1000 || highest;

@@ -3,7 +3,7 @@
 import { correct } from "./editing.js";
 import { slice } from "./images.js";
 import { Pane } from "./pane.js";
-import { CUP, RIM, clamp, heightAt, moveTo, sidesOf, state } from "./state.js";
+import { CUP, RIM, clamp, heightAt, moveTo, state } from "./state.js";
 
 const MARGIN_UM = 110, MOST_STRETCH = 4;
 const CURSOR = "#ffffff55";
@@ -24,7 +24,7 @@ export class Section extends Pane {
     const seen = [0, last].flatMap(surface => this.#heights(surface, state[this.through])).filter(isFinite);
     const [top, bottom] = seen.length ? [Math.min(...seen), Math.max(...seen)] : this.rows ?? [0, size.z];
     const isInView = this.rows && top >= this.rows[0] && bottom <= this.rows[1];
-    if (!this.rows || (!isInView && this.zoom === 1)) {
+    if (!this.rows || (!isInView && this.view.zoom === 1)) {
       const half = Math.max((bottom - top) / 2 + MARGIN_UM / spacing.z, this.rows ? (this.rows[1] - this.rows[0]) / 2 : 0);
       this.rows = [(top + bottom) / 2 - half, (top + bottom) / 2 + half];
     }
@@ -47,7 +47,7 @@ export class Section extends Pane {
   }
 
   draw(picture) {
-    const { size, surfaces } = state.scan;
+    const { has, size, surfaces } = state.scan;
     const index = (this.index = picture.index); // Lines belong to the picture that is shown.
     this.cover(picture);
     this.#cursor();
@@ -60,10 +60,10 @@ export class Section extends Pane {
     if (state.disc) this.#disc(index);
     if (state.vessels) this.#vessels(index);
     if (state.lines) this.#pins(index);
-    sidesOf(this.across).forEach((side, end) => this.label(side, [end ? this.width - 12 : 12, 14], "center", 14));
+    this.#marks(this.across === "x" ? state.scan.marks[index] : state.scan.sides.y);
     for (const axis of [0, 1]) this.scaleBar(axis);
-    const name = this.through === "y" ? "X-Z · B-scan" : "Y-Z · A-scan";
-    this.caption.textContent = `${name} ${index + 1} of ${size[this.through]}`;
+    const name = this.through === "x" ? "Y-Z · A-scan" : has.raster ? "X-Z · B-scan" : "B-scan";
+    this.caption.textContent = has.bscans ? `${name} ${index + 1} of ${size[this.through]}` : name;
     this.element.dataset.index = index;
   }
 
@@ -83,9 +83,18 @@ export class Section extends Pane {
   }
 
   #cursor() {
-    const [left, top] = this.toScreen(state[this.across], state.z);
+    const [left, top] = this.cursor();
     this.line([[left, 0], [left, this.height]], CURSOR, 1, [3, 4]);
     for (const edge of [0, this.width - 14]) this.line([[edge, top], [edge + 14, top]], "#fffa");
+  }
+
+  /** Two marks are directions, and stay in view. More are places, round a circle. */
+  #marks(marks) {
+    marks.forEach((mark, at) => {
+      const [left] = this.toScreen((at * (state.scan.size[this.across] - 1)) / (marks.length - 1), 0);
+      const shown = clamp(left, 14, this.width - 14);
+      if (marks.length === 2 || Math.abs(shown - left) < 20) this.label(mark, [shown, 14], "center", 14);
+    });
   }
 
   /** Dashed. A tracing of scattered B-scans crosses the Y-Z cut in lone points. */

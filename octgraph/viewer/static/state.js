@@ -49,14 +49,6 @@ export function heightAt(surface, y, x, heights = state.heights) {
   return heights[(surface * size.y + y) * size.x + x];
 }
 
-/** The letters at the low and the high end of an axis, where they are known. */
-export function sidesOf(axis) {
-  const { eye, pattern } = state.scan;
-  if (pattern === "circle") return ["T", "T"];
-  if (pattern !== "raster") return [];
-  return axis === "y" ? ["S", "I"] : { OD: ["T", "N"], OS: ["N", "T"] }[eye] ?? [];
-}
-
 export function tell(text, tone = "") {
   Object.assign(document.getElementById("message"), { textContent: text, className: tone });
 }

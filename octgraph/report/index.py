@@ -1,0 +1,53 @@
+"""`index.html`, the list of a results folder's scans."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from octgraph.report.templating import render
+
+_SIGNATURE = b'<meta name="generator" content="octgraph">'
+_URGENCY = {"failed": 0, "review": 1, "ok": 2}
+_FIGURES = {
+    "signal_to_noise": ("Signal to noise", 1),
+    "retina_centre_um": ("Central subfield, µm", 0),
+    "retina_volume_mm3": ("Volume, mm³", 2),
+    "retina_scan_mean_um": ("Scan mean, µm", 0),
+    "rnfl_circle_mean_um": ("RNFL, µm", 0),
+    "rim_area_mm2": ("Rim area, mm²", 2),
+    "cup_to_disc_vertical": ("Vertical C/D", 2),
+    "corrections": ("Corrections", 0),
+}
+_COLUMNS = ("scan", "folder", "status", "reason", "eye", "model", *_FIGURES)
+
+
+def listed(rows: Iterable[Mapping[str, object]]) -> list[dict[str, str]]:
+    """The few cells that the list shows of a table's rows, the failed and the doubtful first."""
+    cells = (
+        {name: "" if row.get(name) is None else str(row[name]) for name in _COLUMNS} for row in rows
+    )
+    return sorted(cells, key=lambda row: _URGENCY.get(row["status"], 0))
+
+
+def index_page(rows: Iterable[Mapping[str, object]], *, in_viewer: bool = False) -> str:
+    """The page of a table's rows, which are read once. It does not use the network."""
+    scans = listed(rows)
+    return render(
+        "index.html",
+        title="Results",
+        rows=scans,
+        figures={
+            name: shown
+            for name, shown in _FIGURES.items()
+            if any(scan[name] not in ("", "0") for scan in scans)
+        },
+        in_viewer=in_viewer,
+        urgency=_URGENCY,
+        counts=Counter(scan["status"] for scan in scans),
+    )
+
+
+def is_our_page(path: Path) -> bool:
+    """Whether octgraph wrote this page."""
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(1024)
