@@ -3,7 +3,8 @@
     python benchmarks/clicks.py [MODEL ...]
 
 Each click is grader 1's height at the point where the surfaces then lie farthest from it:
-either anywhere, or in a B-scan that has had no click yet.
+either anywhere, or in a B-scan that has had no click yet. "Perfect" is what a tool would give
+that knew grader 1's own line within the reach of each click.
 """
 
 import sys
@@ -13,6 +14,7 @@ from inputs import DATA
 from numpy.typing import NDArray
 
 import octgraph
+from octgraph.corrections import RADIUS_UM
 from octgraph.io import read_entry
 from octgraph.io.manifest import read_manifest
 from octgraph.io.tracings import read_tracing
@@ -31,6 +33,20 @@ def _clicked(result: octgraph.Result, tracing: Heights, *, spread: bool) -> octg
         if spread:
             tracing[:, y] = np.nan
     return fix.found
+
+
+def _perfect(result: octgraph.Result, fixed: octgraph.Result, tracing: Heights) -> Heights:
+    """The automatic heights, but the tracing's wherever a clicked surface was within reach."""
+    heights, geometry = result.surfaces.heights.numpy().copy(), result.scan.geometry
+    y, x = np.indices(heights.shape[1:])
+    for edit in fixed.edits:
+        surface = SURFACES.index(edit.target)
+        distance_um = np.hypot(
+            (y - edit.y) * (geometry.spacing_y_um or 0), (x - edit.x) * geometry.spacing_x_um
+        )
+        reached = (distance_um < RADIUS_UM) & np.isfinite(tracing[surface])
+        heights[surface, reached] = tracing[surface, reached]
+    return heights
 
 
 def main() -> None:
@@ -57,6 +73,7 @@ def main() -> None:
             apart = np.nanmean([apart_um[SURFACES.index(e.target), e.y, e.x] for e in fixed.edits])
             errors = errors_um(fixed.surfaces.heights.numpy())
             print(f"  {name:<30}{errors}   (graders {apart:.0f} µm apart at the clicks)")
+            print(f"    {'perfect':<28}{errors_um(_perfect(result, fixed, tracings[0]))}")
 
 
 if __name__ == "__main__":

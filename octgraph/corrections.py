@@ -16,6 +16,9 @@ from octgraph.disc.margin import disc_from_margin
 from octgraph.disc.pin import pin_margin
 from octgraph.errors import InputError
 from octgraph.layers.pin import Pin, pin_surface
+from octgraph.measure.opening import Canal
+from octgraph.optic_disc import Disc
+from octgraph.report.maps import has_maps
 from octgraph.report.saving import read_result, replace_result, revision_of
 from octgraph.result import Edit, Result
 from octgraph.surfaces import SURFACES
@@ -24,7 +27,7 @@ __all__ = ["RADIUS_LIMITS_UM", "RADIUS_UM", "Corrections", "read_result"]
 
 RADIUS_UM = 500
 RADIUS_LIMITS_UM = (50, 2000)
-_MOST_UNDOS = 100
+_MOST_UNDOS, _MOST_UNDO_BYTES = 100, 300_000_000
 
 
 class Corrections:
@@ -51,9 +54,12 @@ class Corrections:
     @property
     def result(self) -> Result:
         """The result as it stands, measured afresh."""
-        if self._measured[0] is not self.found:
-            self._measured = (self.found, measure(self.found))
-        return self._measured[1]
+        # The viewer measures in one thread while it corrects in another, so each is read once.
+        found, (source, measured) = self.found, self._measured
+        if source is not found:
+            measured = measure(found)
+            self._measured = (found, measured)
+        return measured
 
     @property
     def can_undo(self) -> bool:
@@ -89,10 +95,8 @@ class Corrections:
         found = replace(
             found, surfaces=replace(found.surfaces, heights=torch.from_numpy(new).to(old))
         )
-        if surface == "ilm" and found.disc and found.disc.disc[pin[1:]] and self._is_raster:
-            # The cup is where the ILM lies deep.
-            cup = disc_from_margin(found, found.disc.disc)[0].cup
-            found = replace(found, disc=replace(found.disc, cup=cup))
+        if found.disc:  # The cup is where the ILM lies deep, and a click near it may move that.
+            found = replace(found, disc=replace(found.disc, cup=_renewed_cup(found, found.disc)))
         self._record(found, Edit(surface, pin.y, pin.x, float(z), float(radius_um)))
 
     def move_fovea(self, *, y: float, x: float) -> None:
@@ -116,11 +120,11 @@ class Corrections:
 
     @property
     def can_move_fovea(self) -> bool:
-        return self._is_raster and self.found.scan.geometry.region != "disc"
+        return has_maps(self.found.scan) and self.found.scan.geometry.region != "disc"
 
     @property
     def can_move_margin(self) -> bool:
-        return self._is_raster and self.found.disc is not None
+        return has_maps(self.found.scan) and self.found.disc is not None
 
     def revert(self) -> None:
         """Go back to the automatic result. This too can be undone."""
@@ -153,11 +157,6 @@ class Corrections:
         refresh(self.folder)
         return self.folder
 
-    @property
-    def _is_raster(self) -> bool:
-        scan = self.found.scan
-        return scan.geometry.bscan_step_um is not None and len(scan.volume) > 1
-
     def _check_inside(self, **place: float) -> None:
         for axis, size in zip("yzx", self.found.scan.volume.shape, strict=True):
             at = place.get(axis, 0)
@@ -169,5 +168,14 @@ class Corrections:
         self._advance(replace(found, edits=(*found.edits, edit), automatic=automatic))
 
     def _advance(self, found: Result) -> None:
-        self._earlier = [*self._earlier, self.found][-_MOST_UNDOS:]
+        most = min(_MOST_UNDOS, 1 + _MOST_UNDO_BYTES // found.surfaces.heights.nbytes)
+        self._earlier = [*self._earlier, self.found][-most:]
         self.found, self._undone = found, []
+
+
+def _renewed_cup(result: Result, disc: Disc) -> torch.Tensor:
+    if disc.opening is None or "plane_um" not in result.config.get("disc", {}):
+        return disc.cup
+    canal = Canal(result.scan, disc.opening.double().numpy(force=True))
+    depth_um = canal.cup_depth_um(result.surfaces["ilm"], result.cup_plane_um)
+    return disc.disc & ~torch.from_numpy(depth_um <= 0)

@@ -30,6 +30,7 @@ _THICKEST_UM = np.array(
 """A thin band pulls its other surface along once it is this thick, unless that one is pinned."""
 _FINEST_STEP_UM, _MOST_STEPS = 1.0, 20
 _SLOPE = 0.25
+"""How much the moves of neighbours may differ, in µm for each µm between them."""
 _SAME_PLACE_UM = 40
 """A click this near an earlier one on the same surface takes its place."""
 _BLUR_UM = 25
@@ -38,6 +39,7 @@ _TRUST_IN_BUMP = 0.4
 _TRUST_IN_BRIDGE = 3.0
 """Between two clicks in a B-scan, only a clear edge draws it off the straight line."""
 _PUSH = 0.1
+"""What it costs to push another surface along, so that it moves only where it must."""
 
 
 class Pin(NamedTuple):
@@ -55,9 +57,22 @@ def pin_surface(
 
     The `held` pins stay where they are, unless the new one replaces or contradicts them.
     """
+    if scan.geometry.pattern != "circle":
+        return _pinned(scan, heights, pin, z, radius_um, held)
+    # A circle has no ends, so turn it until the click lies in the middle.
+    width = heights.shape[2]
+    turn = width // 2 - pin.x
+    pin, *held = (each._replace(x=(each.x + turn) % width) for each in (pin, *held))
+    turned = replace(scan, volume=scan.volume.roll(turn, 2))
+    return np.roll(_pinned(turned, np.roll(heights, turn, 2), pin, z, radius_um, held), -turn, 2)
+
+
+def _pinned(
+    scan: Scan, heights: Floats, pin: Pin, z: float, radius_um: float, held: Sequence[Pin]
+) -> NDArray[np.float32]:
     window = _Window.about(pin, scan, radius_um)
     old = heights[:, window.rows, window.columns]
-    base = _filled(heights, window, pin, z)
+    base = _filled(old, window, z)
     surface, centre = pin.surface, window.local(pin)
     fixed = np.zeros(base.shape, bool)
     for other in filter(window.holds, held):
@@ -69,9 +84,8 @@ def pin_surface(
 
     new = base
     if abs(shift := z - base[centre]) > 1e-3:
-        new = _smoothed(
-            base + _moves(scan, base, window, centre, shift, fixed), base, window, fixed
-        )
+        moves = _moves(scan, base, window, centre, shift, fixed)
+        new = _smoothed(base + moves, base, window, fixed)
         new = _ordered(new, surface).clip(-0.5, scan.volume.shape[1] - 0.5)
         new = np.where(new[surface] == base[surface], base, new)
     new[centre] = z
@@ -123,9 +137,9 @@ class _Window:
         return Pin(pin.surface, pin.y - self.rows.start, pin.x - self.columns.start)
 
 
-def _filled(heights: Floats, window: _Window, pin: Pin, z: float) -> Floats:
+def _filled(heights: Floats, window: _Window, z: float) -> Floats:
     """The window's heights, with each gap filled from nearby and kept between what was seen."""
-    seen = heights[:, window.rows, window.columns].astype(np.float64)
+    seen = heights.astype(np.float64)
     filled = seen.copy()
     for values in filled:
         if (gaps := np.isnan(values)).any() and not gaps.all():
@@ -165,18 +179,16 @@ def _moves(
     cost[centre.surface] += trust[..., None] * abs(steps - wanted[..., None]) / count
     columns = np.arange(base.size).reshape(base.shape)
     order = Links(columns[:-1], columns[1:], least, most)
-    slope = _SLOPE
+    rises = _SLOPE * np.array(window.spacing_um) / abs(step * row_um)
     while True:
         limits = [
-            _smoothness(
-                base / step, columns, centre.surface, axis, slope * um / abs(step * row_um), wanted
-            )
-            for axis, um in enumerate(window.spacing_um)
+            _smoothness(base / step, columns, centre.surface, axis, rise, wanted)
+            for axis, rise in enumerate(rises)
         ]
         try:
             return step * solve(Problem(cost, [order, *limits], bounds=(forced, highest)))
         except InfeasibleError:  # The click is too far for this slope, or too near another pin.
-            slope *= 1.5
+            rises *= 1.5
 
 
 def _bridge(surface: Floats, pins: NDArray[np.bool], centre: Pin, shift: float) -> Floats:

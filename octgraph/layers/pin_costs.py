@@ -1,12 +1,13 @@
 """What a clicked surface looks like: its usual edge, and the image about the click itself."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
 _BRIGHTER_BELOW = (1, -1, 1, -1, 1, -1, 1, -1, 1, 1, -1)
-_BLUR_UM = (30, 5, 30)
+_BLUR_Z_UM, _BLUR_X_UM = 5, 30
 _PROFILE_UM = np.array([-24, -16, -8, 8, 16, 24])
 _EDGE, _LIKENESS = 0.5, 0.5
 
@@ -24,13 +25,13 @@ def image_cost(
     """
     surface, y, x = click
     _, column_um, row_um = spacing_um
-    margin = (_PROFILE_UM[-1] + 3 * _BLUR_UM[1]) / row_um
+    margin = (_PROFILE_UM[-1] + 3 * _BLUR_Z_UM) / row_um
     top = int(np.clip(heights.min() - margin, 0, voxels.shape[1] - 1))
-    image = voxels[:, top : max(int(heights.max() + margin), top) + 2].float().numpy(force=True)
+    rows = voxels[:, top : max(int(heights.max() + margin), top) + 2]
+    columns = rows.mT.contiguous().float().numpy(force=True)
     # B-scans are not blurred together, since the eye moves between them.
-    image = ndimage.gaussian_filter(image, (0, _BLUR_UM[1] / row_um, _BLUR_UM[2] / column_um))
-    profiles = np.stack([_sample(image, heights - top + um / row_um) for um in _PROFILE_UM])
-    profiles /= image.std() or 1
+    columns = ndimage.gaussian_filter(columns, (0, _BLUR_X_UM / column_um, _BLUR_Z_UM / row_um))
+    profiles = _sample(columns, heights - top, _PROFILE_UM / row_um) / (columns.std() or 1)
 
     middle = len(profiles) // 2
     edge = _BRIGHTER_BELOW[surface] * (profiles[middle] - profiles[middle - 1])
@@ -38,10 +39,15 @@ def image_cost(
     return np.asarray(_LIKENESS * unlike - _EDGE * edge)
 
 
-def _sample(image: NDArray[np.floating], rows: NDArray[np.floating]) -> NDArray[np.floating]:
-    columns = image.transpose(0, 2, 1)
-    last = columns.shape[2] - 1
-    rows = rows.clip(0, last)
-    whole = rows.astype(np.intp)
-    above, below = (np.take_along_axis(columns, at, 2) for at in (whole, (whole + 1).clip(0, last)))
-    return np.asarray(above + (rows - whole) * (below - above))
+def _sample(
+    columns: NDArray[np.float32], rows: NDArray[np.floating], offsets: NDArray[np.floating]
+) -> NDArray[np.float32]:
+    """`[offset, y, x, step]`: `columns` `[y, x, z]` interpolated at each offset from `rows`."""
+    values, last = torch.from_numpy(columns), columns.shape[2] - 1
+    samples = torch.empty(len(offsets), *rows.shape, dtype=values.dtype)
+    for sample, offset in zip(samples, offsets.tolist(), strict=True):
+        at = (torch.from_numpy(rows) + offset).float().clamp_(0, last)
+        above = at.long()
+        below = (above + 1).clamp_(max=last)
+        torch.lerp(values.gather(2, above), values.gather(2, below), at.frac_(), out=sample)
+    return samples.numpy()

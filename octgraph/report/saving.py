@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from octgraph.analysis import measure
 from octgraph.errors import ConflictError
@@ -21,6 +20,7 @@ from octgraph.io.record import (
     FILES,
     RECORD,
     SCAN_COPY,
+    locked,
     read_record,
     stored_scan,
 )
@@ -66,7 +66,7 @@ def save_result(result: Result, folder: Path) -> Path:
     if stored_scan(folder) != results.identify(result.scan):
         _write(result, folder)
         return folder
-    with _locked(folder):
+    with locked(folder):
         saved, _ = read_corrections(folder)
         if saved and not result.edits:
             result = _carried_over(read_saved(folder, result.scan), result)
@@ -78,7 +78,7 @@ def save_result(result: Result, folder: Path) -> Path:
 
 def replace_result(result: Result, folder: Path, revision: str) -> str:
     """Replace the result and the corrections that were read at `revision`; return the new one."""
-    with _locked(folder):
+    with locked(folder):
         if revision_of(folder) != revision:
             raise ConflictError(
                 f"{folder.name} was saved from elsewhere since it was opened here, "
@@ -86,10 +86,6 @@ def replace_result(result: Result, folder: Path, revision: str) -> str:
             )
         _write(result, folder)
         return revision_of(folder)
-
-
-def _locked(folder: Path) -> FileLock:
-    return FileLock(folder / ".lock")
 
 
 def _carried_over(corrected: Result, automatic: Result) -> Result:

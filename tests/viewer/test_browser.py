@@ -3,13 +3,16 @@
 import os
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from playwright.sync_api import expect, sync_playwright
 
 import octgraph
 from octgraph.photograph import Photograph
+from octgraph.scan import Geometry, Localizer, Scan
 from octgraph.viewer.library import Library
 from octgraph.viewer.server import serving
 
@@ -21,7 +24,7 @@ def browser():
     if not (path := os.environ.get("OCTGRAPH_CHROMIUM") or shutil.which("chromium")):
         pytest.skip("no chromium on PATH; install it, or set OCTGRAPH_CHROMIUM")
     with sync_playwright() as playwright:
-        flags = ["--disable-quic", "--enable-unsafe-swiftshader"]
+        flags = ["--disable-quic", "--disable-gpu", "--enable-unsafe-swiftshader"]
         yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
@@ -132,11 +135,40 @@ def test_a_disc_with_its_margin_vessels_and_photograph_in_3d(site, results):
     assert page.evaluate("plot.data[0].vertexcolor[0]") == [200, 90, 40]
 
 
+def test_line_scans_show_their_thickness_and_their_place_on_the_fundus(site, study, results):
+    volume = np.load(study / "macula.npy")[11:13]
+    across_um = torch.stack([torch.full((128,), 3000.0), 47 * torch.arange(128.0)], 1)
+    scan = Scan(
+        torch.from_numpy(volume),
+        Geometry(spacing_x_um=47, spacing_z_um=4, pattern="lines", eye="OS"),
+        positions_um=torch.stack([across_um, across_um.flip(0, 1)]),  # Rightward, then upward.
+        localizer=Localizer(torch.rand(60, 60), 100, 100),
+    )
+    result = octgraph.analyse(scan, model="graph")
+    report = site((result.save(results / "cross") / "report.html").as_uri())
+    expect(report.locator(".bscan:visible .marks b")).to_have_text(["I", "S"])
+    report.get_by_label("B-scan", exact=True).fill("0")
+    expect(report.locator(".bscan:visible .marks b")).to_have_text(["N", "T"])
+    expect(report.locator(".track:not([hidden]) circle")).to_have_attribute("cy", "3000")
+
+    with mock.patch("octgraph.corrections.read_result", return_value=result):  # It has no file.
+        page = site("cross/")
+        expect(page.locator("#xz")).to_have_attribute("data-index", "1")
+    page.wait_for_function("document.querySelector('#locator canvas').height > 150")
+    click_voxel(page, "locator", 47 * 20, 3050)
+    expect(page.locator("#xz")).to_have_attribute("data-index", "0")
+    assert state(page, "s.state.x") == pytest.approx(20, abs=1)
+    page.select_option("#mapKind", "onl")
+    click_voxel(page, "map", 64, 0)
+    thickness_um = 4 * (result.surfaces["mz_ez"] - result.surfaces["opl_onl"])[0, 64]
+    expect(page.locator("#readout")).to_contain_text(f"{thickness_um:.0f} µm")
+
+
 def test_the_index_sorts_and_the_report_prints_offline(site, results):
     page = site((results / "index.html").as_uri())
     for order in (["disc.npy", "macula.npy"], ["macula.npy", "disc.npy"]):
         page.get_by_role("button", name="Scan").first.click()
         expect(page.locator("td.text a")).to_have_text(order)
     page.get_by_role("link", name="macula.npy").click()
-    expect(page.locator(".bscan:visible .side")).to_have_text(["T", "N"])
+    expect(page.locator(".bscan:visible .marks b")).to_have_text(["T", "N"])
     assert 1 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 2

@@ -8,6 +8,7 @@ import octgraph
 from octgraph import Corrections
 from octgraph.cli.main import main
 from octgraph.cohort.corrected import export_corrected
+from octgraph.device import moved
 from octgraph.errors import ConflictError, InputError
 from octgraph.io.manifest import read_manifest
 from octgraph.io.tables import read_table
@@ -106,6 +107,25 @@ def test_a_moved_margin_changes_the_disc_and_keeps_the_vessels(results):
     assert math.isnan(saved.surfaces["bm"][y, x - 3])
     assert "vessels.ply" in files
     assert files < {path.name for path in folder.iterdir()}
+
+
+def test_the_cup_follows_the_ilm_even_from_a_click_beside_the_disc(study):
+    fix = Corrections.open(study / "results" / "disc")
+    before = fix.found.disc
+    y = round(np.argwhere(before.disc.numpy())[:, 0].mean())
+    x = np.flatnonzero(before.disc[y])[-1] + 1
+    fix.move_surface("ilm", y=y, x=x, z=fix.found.surfaces["bm"][y, x], radius_um=1000)
+    assert fix.found.disc.cup.sum() > before.cup.sum()
+    assert fix.found.disc.disc.equal(before.disc)
+
+
+def test_a_result_from_a_gpu_is_corrected_shown_and_saved(study, gpu, tmp_path):
+    scan = octgraph.read_result(study / "results" / "macula").scan
+    fix = Corrections(octgraph.analyse(moved(scan, gpu), f"device={gpu}", model="graph"))
+    fix.move_surface("bm", **PLACE, z=200.25)
+    assert "<img" in fix.result._repr_html_()
+    assert "<img" in moved(scan, gpu)._repr_html_()
+    assert octgraph.read_result(fix.result.save(tmp_path / "eye")).surfaces["bm"][12, 64] == 200.25
 
 
 def test_the_export_is_a_data_set_with_the_corrected_surfaces(results, tmp_path):

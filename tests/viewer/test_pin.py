@@ -90,6 +90,18 @@ def test_bscans_that_are_not_neighbours_stay(eye):
     assert np.flatnonzero((new != truth).any(axis=(0, 2))).tolist() == [6]
 
 
+def test_a_circle_has_no_seam(eye):
+    scan, truth = eye
+    geometry = Geometry(spacing_x_um=47, spacing_z_um=4, pattern="circle")
+    volume = scan.volume[6:7, :, 40:41].expand(-1, -1, 128)
+    heights = np.tile(truth[:, 6:7, 40:41], 128)
+    new = pin_surface(
+        Scan(volume, geometry), heights, Pin(0, 0, 0), heights[0, 0, 0] - 9, radius_um=500
+    )
+    assert new[0, 0, -1] < heights[0, 0, -1] - 5
+    np.testing.assert_allclose(new[0, 0, 1:], new[0, 0, :0:-1], atol=1e-3)
+
+
 @pytest.mark.parametrize("point", [(50, 82), (50, 62), (22, 50), (33, 28)])
 def test_the_margin_meets_the_point_and_its_far_side_stays(point):
     offsets = np.indices((100, 100)) - 50
