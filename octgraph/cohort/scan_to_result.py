@@ -10,8 +10,8 @@ from pathlib import Path
 
 from octgraph.analysis import Analyser
 from octgraph.cohort import fingerprints, folders, resume
+from octgraph.cohort.gpus import take_gpu
 from octgraph.cohort.tasks import Job, Outcome, Task, failure
-from octgraph.cohort.workers.gpus import take_gpu
 from octgraph.errors import OctgraphError, SettingError
 from octgraph.io import results
 from octgraph.io.manifest import Entry

@@ -1,4 +1,9 @@
-"""Scans, manifests, tracings and tables on disk."""
+"""Scans, labels, tables and results on disk.
+
+A scan comes in through `discovery` (paths to entries), `formats` and `readers` (a file to its
+pixels and facts) and `reading` (those to a `Scan`). Its result goes out through `results` and
+`exports`, and comes back through `record` and `saved_result`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

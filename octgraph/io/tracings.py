@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from octgraph.errors import InputError, SettingError
@@ -15,11 +14,7 @@ from octgraph.io.formats import choose_scan, list_scans, reader_of
 from octgraph.io.manifest import split_series
 from octgraph.io.readers.signatures import is_heyex
 from octgraph.io.readers.volumes import open_volume
-from octgraph.layers.masks import UNKNOWN, mask_to_surfaces, out_of_order
 from octgraph.surfaces import SURFACES
-
-MOST_OUT_OF_ORDER = 0.3
-"""The share of one label's voxels that may lie out of order. A misnamed label has far more."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +141,7 @@ class _Reader:
         if reader_of(path) not in ("vol", "heyex", "e2e", "topcon"):
             return None
         if path.suffix.lower() == ".xml" and not is_heyex(path):
-            from octgraph.io.iowa import read_iowa
+            from octgraph.io.exports.iowa import read_iowa
 
             return read_iowa(path)
         if contours := choose_scan(list_scans(path), path, series).load().contours:
@@ -190,6 +185,8 @@ class _Reader:
         return self.arrange(array, self.sizes, conventional=False)
 
     def mask(self, array: Array) -> dict[str, Array]:
+        from octgraph.io.mask_surfaces import surfaces_between  # It needs torch.
+
         values = set(np.unique(array).tolist()) - set(self.form.ignore or ())
         shown = ", ".join(f"{value:g}" for value in sorted(values)[:14])
         names = list(self.form.surfaces or SURFACES)
@@ -206,15 +203,12 @@ class _Reader:
                 f"has the labels {shown}, but {count} surfaces give {labels}",
                 f"labels=[...] from the top down, and {self.form.option}.ignore=[...] for others",
             )
-        # One B-scan at a time, because a fit takes many times a mask's memory.
-        regions = [_regions(bscan, labels) for bscan in array]
-        if self.strict and not _in_order(regions, count):
+        if (heights := surfaces_between(array, labels, strict=self.strict)) is None:
             raise self.needs(
                 f"does not have its labels in the order {labels} from the top down",
                 f"labels=[...], and {self.form.option}.ignore=[...] for those that are no layer",
             )
-        heights = torch.stack([mask_to_surfaces(bscan, count) for bscan in regions], dim=1)
-        return dict(zip(names, heights.numpy(), strict=True))
+        return dict(zip(names, heights, strict=True))
 
     def arrange(self, array: Array, sizes: dict[str, int], *, conventional: bool) -> Array:
         fitting = layouts(array, sizes)
@@ -247,30 +241,3 @@ class _Reader:
 
 def _near_a_surface(name: str) -> bool:
     return bool(get_close_matches(name, SURFACES, cutoff=0.7))
-
-
-def _in_order(bscans: Sequence[torch.Tensor], count: int) -> bool:
-    sizes, strays = torch.zeros(2, count + 1)
-    for regions in bscans:
-        sizes += (regions.flatten() - UNKNOWN).bincount(minlength=count + 2)[1:]
-        if (regions[1:] < regions[:-1]).any():
-            strays += regions[out_of_order(regions, count)].bincount(minlength=count + 1)
-    return bool((strays <= MOST_OUT_OF_ORDER * sizes).all())
-
-
-def _regions(bscan: Array, labels: Sequence[int]) -> torch.Tensor:
-    """A B-scan's labels as region numbers. One label may stand both above and below the rest."""
-    regions = np.full(bscan.shape, UNKNOWN, np.int8)
-    for region, label in enumerate(labels):
-        regions[bscan == label] = region
-    if labels[0] == labels[-1]:
-        # Background between the middles of two layers is a hole, such as an unlabelled cyst.
-        under_any, under_all = np.zeros(bscan.shape, bool), np.ones(bscan.shape, bool)
-        for label in labels[1:-1]:
-            above = np.cumsum(bscan == label, axis=0, dtype=np.int32)
-            under_any |= 2 * above > above[-1]
-            under_all &= 2 * above >= above[-1]
-        background = bscan == labels[0]
-        regions[background & ~under_all] = UNKNOWN
-        regions[background & ~under_any] = 0
-    return torch.from_numpy(regions)

@@ -10,7 +10,8 @@ import joblib
 import psutil
 import pytest
 
-from octgraph.cohort.workers import cluster, gpus, pool
+from octgraph.cohort import gpus
+from octgraph.cohort.workers import cluster, pool
 from octgraph.graph import machine
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals")

@@ -125,7 +125,9 @@ def serve() -> None:
     """The child: start the function with the first message, and call it with each later one."""
     collect_less()
     questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not land among the answers.
+    # A library must neither read the questions nor print among the answers.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(questions, inbox), daemon=True).start()
     function: Callable[[Any], object] | None = None

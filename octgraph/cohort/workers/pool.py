@@ -21,7 +21,7 @@ def share_cores(workers: int | None, scans: int, device: str = "auto") -> tuple[
     cores = cpu_count()
     most = min(cores, available_memory() // _WORKER_BYTES)
     if device not in ("auto", "cpu"):  # Then every worker needs room on a GPU.
-        from octgraph.cohort.workers.gpus import WORKERS_PER_GPU
+        from octgraph.cohort.gpus import WORKERS_PER_GPU
         from octgraph.device import usable_gpus
 
         most = min(most, WORKERS_PER_GPU * len(usable_gpus(device)))

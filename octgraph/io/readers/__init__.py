@@ -1,1 +1,1 @@
-"""A module for each file format of scans. `io/formats.py` chooses among them."""
+"""A module for each file format of scans, and what they share. `io/formats.py` chooses."""

@@ -11,11 +11,11 @@ import numpy as np
 
 from octgraph.errors import InputError
 from octgraph.io.facts import Facts
-from octgraph.io.markup import number, parse_xml
 from octgraph.io.pixels import Pixels, check_size
 from octgraph.io.readers import heidelberg
 from octgraph.io.readers.images import read_image
 from octgraph.io.readers.layout import Layout
+from octgraph.io.readers.markup import number, parse_xml
 from octgraph.io.readers.series import read_series
 from octgraph.io.stored import Content, Picture, Stored, decoding
 

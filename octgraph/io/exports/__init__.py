@@ -30,11 +30,11 @@ def exported(scan: "Scan", surfaces: "Surfaces", formats: Collection[str]) -> di
     """The files of those formats, by name."""
     files = {}
     if "iowa" in formats:
-        from octgraph.io.iowa import iowa_xml
+        from octgraph.io.exports.iowa import iowa_xml
 
         files[IOWA] = iowa_xml(scan, surfaces)
     if "nifti" in formats:
-        from octgraph.io.nifti import nifti_labels, nifti_scan
+        from octgraph.io.exports.nifti import nifti_labels, nifti_scan
 
         files |= {LABELS: nifti_labels(scan, surfaces), SCAN: nifti_scan(scan)}
     return files

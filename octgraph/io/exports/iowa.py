@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from octgraph.errors import InputError
-from octgraph.io.markup import number, parse_xml
 from octgraph.io.pixels import Pixels
+from octgraph.io.readers.markup import number, parse_xml
 from octgraph.io.stored import decoding
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES, Surfaces
