@@ -60,9 +60,8 @@ def list_scans(path: Path) -> list[Stored]:
         if (spacing := first.measure("PixelSpacing")) and list(spacing) != [1, 1]:
             facts["spacing_z_um"], facts["spacing_x_um"] = (1000 * float(mm) for mm in spacing)
         uid = first.location("ReferencedSOPInstanceUID")
-        picture = (
-            next((file for file, its in beside(path) if its.uid == uid), None) if uid else None
-        )
+        name = beside(path).by_uid.get(uid) if uid else None
+        picture = path.parent / name if name else None
         layouts, pixel_um = _on_localizer(frames, picture, facts.get("eye"))
         layouts = layouts or _in_patient(frames)
         steps = set(np.diff([brief(file).number for file in files]).tolist())

@@ -1,8 +1,9 @@
 """Which DICOM files of a folder belong together."""
 
+import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from octgraph.io.readers.series import listing
 from octgraph.io.readers.signatures import is_dicom
 from octgraph.io.stored import decoding
 
+_SETTLED_S, _REMEMBERED_S = 2, 60  # A folder's time is coarse, and misses changes inside a file.
 _TAGS = [
     "SOPClassUID",
     "SOPInstanceUID",
@@ -52,7 +54,7 @@ def parsing(path: Path) -> Iterator[None]:
 
 
 def brief(path: Path) -> Brief:
-    """Remembered while the file stays the same, since each scan asks about its whole folder."""
+    """Remembered while the file stays the same."""
     with decoding(path, "DICOM"):
         status = path.stat()
     return _brief(path.absolute(), status.st_mtime_ns, status.st_size)
@@ -74,13 +76,39 @@ def _brief(path: Path, modified: int, size: int) -> Brief:
         )
 
 
-def beside(path: Path) -> Iterator[tuple[Path, Brief]]:
-    """The readable DICOM files in the folder of `path`."""
-    for file in filter(is_dicom, listing(path.parent)):
-        try:
-            yield file, brief(file)
-        except InputError:
-            continue  # It fails as a scan of its own, and leaves a gap in its series.
+class Folder(NamedTuple):
+    """The readable DICOM files of a folder, by name."""
+
+    briefs: dict[str, Brief]
+    by_uid: dict[str, str]
+    by_group: dict[object, list[str]]
+
+
+def beside(path: Path) -> Folder:
+    """The folder of `path`. It is remembered, or a dump of thousands would take quadratic time."""
+    changed, now = path.parent.stat().st_mtime, time.time()
+    if now - changed > _SETTLED_S:
+        known = _remembered(path.parent.absolute(), changed, now // _REMEMBERED_S)
+        if known.briefs.get(path.name) == brief(path):
+            return known
+    return _index(path.parent)
+
+
+@lru_cache(maxsize=1)
+def _remembered(folder: Path, changed: float, period: float) -> Folder:
+    return _index(folder)
+
+
+def _index(folder: Path) -> Folder:
+    found = Folder({}, {}, {})
+    for file in filter(is_dicom, listing(folder)):
+        # One that cannot be read fails as a scan of its own, and leaves a gap in its series.
+        with suppress(InputError):
+            its = found.briefs[file.name] = brief(file)
+            found.by_uid.setdefault(its.uid, file.name)
+            if its.is_scan:
+                found.by_group.setdefault(its.group, []).append(file.name)
+    return found
 
 
 def first_files(files: Sequence[Path]) -> list[Path]:
@@ -105,7 +133,7 @@ def files_of_scan(path: Path) -> list[Path]:
     if own.group is None:
         return [path]
     members: dict[str, tuple[int, Path]] = {}
-    for file, other in (*beside(path), (path, own)):
-        if other.is_scan and other.group == own.group:
-            members.setdefault(other.uid, (other.number, file))
+    for name in (*beside(path).by_group.get(own.group, ()), path.name):
+        its = brief(path.parent / name)
+        members.setdefault(its.uid, (its.number, path.parent / name))
     return [file for _, file in sorted(members.values(), key=lambda member: member[0])]

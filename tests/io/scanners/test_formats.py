@@ -1,3 +1,4 @@
+import os
 import sys
 
 import imagecodecs
@@ -12,7 +13,9 @@ import octgraph
 from octgraph.errors import InputError
 from octgraph.io.discovery import find_scans
 from octgraph.io.formats import files_of
+from octgraph.io.readers import dicom_files
 from octgraph.io.readers.containers import open_container
+from octgraph.io.readers.series import listing
 from octgraph.io.reading import read_entry
 from octgraph.io.tracings import read_tracing
 
@@ -226,3 +229,23 @@ def test_an_export_on_the_heyex_curve_reads_as_its_raw_file(save, make_eye):
     undone = octgraph.read(path := save("heyex", exported), greys="HEYEX")
     assert abs(undone.volume.numpy().astype(int) - eye.volume)[eye.volume > 30].max() <= 1
     assert undone.sha256 != octgraph.read(path).sha256
+
+
+def test_a_dump_of_dicom_series_is_listed_once_until_it_changes(
+    save, make_eye, tmp_path, monkeypatch
+):
+    (dump := tmp_path / "dump").mkdir()
+    for count in (3, 4, 5):
+        save("dicom_series", make_eye(count), folder=str(count))
+        for file in (tmp_path / str(count)).iterdir():
+            file.rename(dump / f"{count}_{file.name}.dcm")
+    listed = []
+    monkeypatch.setattr(dicom_files, "listing", lambda at: listed.append(at) or listing(at))
+    monkeypatch.setattr(dicom_files, "_REMEMBERED_S", 1e12)
+    os.utime(dump, (0, 0))
+    entries = find_scans([str(dump)])
+    assert [len(read_entry(entry).volume) for entry in entries] == [3, 4, 5]
+    assert listed == [dump]
+    files_of(entries[2].path)[2].unlink()
+    with pytest.raises(InputError, match="lacks a B-scan"):
+        read_entry(entries[2])
