@@ -211,7 +211,8 @@ def _option(group: str, name: str, options: Sequence[str]) -> str:
     if group in MODEL_KEYS and name and path.is_dir():
         folder = _literal(str(path.absolute()))
         loader = {"_target_": "octgraph.models.saved.load_model", "folder": folder}
-        return _store(group, path, OmegaConf.create({**loader, "trust": "${trust}"}))
+        shared = {"trust": "${trust}", "solver": "${oc.select:solver,null}"}
+        return _store(group, path, OmegaConf.create(loader | shared))
     if group in MODEL_KEYS and path.suffix in (".yaml", ".yml") and path.is_file():
         try:
             return _store(group, path, OmegaConf.load(path))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from octgraph.cohort.rows import GENERAL, LEADING, TRAILING, Row
 from octgraph.io.atomic import write_atomically
-from octgraph.measure.macula import COLUMNS as MACULAR
+from octgraph.measure.columns import MACULAR
 
 _FORMAT_VERSION = 1
 _FIXED = frozenset((*LEADING, *GENERAL, *MACULAR, *TRAILING))

@@ -19,7 +19,7 @@ from octgraph.io.atomic import PARTIALS, write_atomically
 from octgraph.io.manifest import split_series
 from octgraph.io.record import find_record
 from octgraph.io.tables import stream_table, write_table
-from octgraph.measure.macula import COLUMNS as MACULAR
+from octgraph.measure.columns import MACULAR
 from octgraph.report.pages import index_page, is_our_page
 
 TABLE, INDEX = "measurements.csv", "index.html"

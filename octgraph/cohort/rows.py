@@ -7,8 +7,7 @@ from octgraph.cohort.folders import address_of, fingerprints_in
 from octgraph.io.facts import FACTS
 from octgraph.io.manifest import Entry
 from octgraph.io.record import Record
-from octgraph.measure.macula import COLUMNS as MACULAR
-from octgraph.measure.quality import COLUMNS as QUALITY
+from octgraph.measure.columns import MACULAR, QUALITY
 
 Row: TypeAlias = Mapping[str, object]
 

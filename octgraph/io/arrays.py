@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.errors import InputError
-from octgraph.io.readers.loadmat import loadmat
+from octgraph.io.loadmat import loadmat
 
 Array: TypeAlias = NDArray[Any]
 

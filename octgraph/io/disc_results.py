@@ -27,7 +27,11 @@ def disc_record(result: Result) -> dict[str, Any]:
     disc, profile = result.disc, result.rnfl_profile_um
     record: dict[str, Any] = {"opening": None, "rnfl_profile_um": None}
     if disc is not None and disc.opening is not None:
-        record["opening"] = {"points_yzx": disc.opening.tolist(), "seen": disc.seen}
+        record["opening"] = {
+            "points_yzx": disc.opening.tolist(),
+            "seen": disc.seen,
+            "bare": disc.bare,
+        }
     if profile is not None:
         record["rnfl_profile_um"] = [
             None if np.isnan(um) else round(float(um), 2) for um in profile
@@ -40,4 +44,10 @@ def read_disc(folder: Path, record: Mapping[str, Any]) -> Disc | None:
     if not (opening := record["opening"]):
         return None
     masks = Disc.from_labels(torch.from_numpy(read_disc_labels(folder / DISC_FILE)))
-    return Disc(masks.disc, masks.cup, torch.tensor(opening["points_yzx"]), opening["seen"])
+    return Disc(
+        masks.disc,
+        masks.cup,
+        torch.tensor(opening["points_yzx"]),
+        opening["seen"],
+        opening.get("bare", 0.0),
+    )

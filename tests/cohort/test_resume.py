@@ -18,7 +18,7 @@ from octgraph.io import results
 from octgraph.io.exports import exported
 from octgraph.io.readers.heidelberg import from_export
 from octgraph.io.tables import read_table, write_table
-from octgraph.measure.macula import COLUMNS as MACULAR
+from octgraph.measure.columns import MACULAR
 from octgraph.models.saved import SHIPPED
 
 TABLE = Path("results/measurements.csv")

@@ -8,8 +8,8 @@ from scipy.io import whosmat
 from scipy.io.matlab import matfile_version
 
 from octgraph.errors import InputError
+from octgraph.io.loadmat import loadmat
 from octgraph.io.pixels import as_bscans, check_size
-from octgraph.io.readers.loadmat import loadmat
 from octgraph.io.stored import Content, Stored, decoding, extra
 
 _KIND = "a MATLAB file"
