@@ -32,7 +32,8 @@ _CLEAR = 0.21
 """A clear membrane's contrast, as a share of that between the RPE and the nuclear layers."""
 _PLAIN, _FAINT = 0.5, 0.1
 """Shares of that. Speckle alone is faint, so a faint membrane counts only beside a plain one."""
-_LEAST_GAIN = 0.6
+_SUSPECT_GAIN, _SURE_GAIN = 0.6, 0.8
+"""Of the paths along an arc. What is only suspect is reported, but leaves the ring in place."""
 _FADING_UM, _HORN_DEGREES = 140, 25
 """How far a crescent may reach beyond what is plain of it, inward and round the disc."""
 
@@ -44,8 +45,9 @@ def cross_atrophy(spokes: Spokes, ring: Ring, solver: str) -> Ring:
     image = _from_corner(spokes.image, start, (ring.depth_um + ABOVE_UM) / ROW_UM - _ABOVE)
     evidence = _membrane_evidence(image, scanned)
     width_um, _, gain = _follow(evidence - _PLAIN, solver)
-    is_bare = blur_round(gain, 13) >= _LEAST_GAIN
-    if not is_bare.any():
+    gain = blur_round(gain, 13)
+    ring = ring._replace(bare=float((gain >= _SUSPECT_GAIN).float().mean()))
+    if not (is_bare := gain >= _SURE_GAIN).any():
         return ring
     inward_um = torch.arange(_INWARD, -1, -1, device=image.device) * STEP_UM
     horns = (blur_round(is_bare.float(), _HORN_DEGREES) * 10).clamp(max=1)
@@ -59,7 +61,7 @@ def cross_atrophy(spokes: Spokes, ring: Ring, solver: str) -> Ring:
         smooth_ring(ring.radius_um - width_um, trust, stiffness=2e-2, outlier=50),
         smooth_ring(depth_um, trust, stiffness=1e-4, outlier=20),
         trust,
-        float(is_bare.float().mean()),
+        ring.bare,
     )
 
 
@@ -80,7 +82,8 @@ def _membrane_evidence(image: Tensor, scanned: Tensor) -> Tensor:
     valley = fibres - above - (above - nuclear).clamp(min=0) / 2
     floor = valley.minimum(slab_mean(image, 0, 12) - above)
     line = slab_mean(image, 0, 6) - slab_mean(image, -15, -3).maximum(slab_mean(image, 9, 21))
-    contrast = floor.maximum(line / 2) / (_CLEAR * (rpe - nuclear).clamp(min=0.1))
+    line = gaussian(line, 2, 1)  # speckle makes short ones
+    contrast = floor.maximum(line) / (_CLEAR * (rpe - nuclear).clamp(min=0.1))
     return contrast.nan_to_num().clamp(0, 1) * scanned[:, : _INWARD + 1, None]
 
 

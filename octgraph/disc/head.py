@@ -27,7 +27,7 @@ Reference = Literal["mz_ez", "bm"]
 EXCLUDED_UM = 1200
 """Within this distance of the disc's centre, the spline ignores the surface."""
 WIDEST_BSCAN_STEP_UM = 260
-_KNOT_UM = 400
+_KNOT_UM, _GRID_UM = 400, 40
 
 _OUTER_BAND = Search(
     guide="rough_rpe",
@@ -85,7 +85,13 @@ class NerveHead:
 
     def spline(self, surface: Reference = "mz_ez") -> Heights:
         """A thin-plate spline through the surface outside the disc, carried across the disc."""
-        return self._splines[("mz_ez", "bm").index(surface)]
+        if surface not in self._splines:
+            offsets = self.offsets_um(self.centre)
+            known = self.retina.outer_visible & (offsets.norm(dim=-1) > EXCLUDED_UM)
+            self._splines[surface] = bridge(
+                {"mz_ez": self.mz_ez, "bm": self.bm}[surface], known, offsets
+            )
+        return self._splines[surface]
 
     def flattened(self, surface: Reference = "mz_ez", *, depth: int) -> tuple[Tensor, Tensor]:
         """The volume with the spline at row `depth`, and the shifts that `unflatten` takes."""
@@ -108,15 +114,13 @@ class NerveHead:
         """
         distance = self.offsets_um(self.centre).norm(dim=-1)
         share = ((EXCLUDED_UM + 200 - distance) / 400).clamp(0, 1)
-        upper, lower = torch.stack([self.mz_ez, self.bm]).lerp(self._splines, share)
+        upper, lower = self.mz_ez.lerp(self.spline(), share), self.bm.lerp(self.spline("bm"), share)
         mean = mean_between(self.retina.volume, upper, lower)
         return ((mean - self.retina.dark) / (self.retina.bright - self.retina.dark)).nan_to_num()
 
     @cached_property
-    def _splines(self) -> Tensor:
-        offsets = self.offsets_um(self.centre)
-        known = self.retina.outer_visible & (offsets.norm(dim=-1) > EXCLUDED_UM)
-        return torch.stack([bridge(heights, known, offsets) for heights in (self.mz_ez, self.bm)])
+    def _splines(self) -> dict[Reference, Heights]:
+        return {}
 
 
 def bridge(heights: Heights, known: Tensor, offsets_um: Tensor) -> Heights:
@@ -132,11 +136,11 @@ def bridge(heights: Heights, known: Tensor, offsets_um: Tensor) -> Heights:
     points = torch.cat([offsets_um / 1000, (heights - motion)[..., None]], -1)[known]
     groups = points[cells.argsort()].cpu().split(counts.tolist())
     knots = torch.from_numpy(np.stack([np.median(group.numpy(), 0) for group in groups]))
-    # It is smooth, so a few places a cell are enough.
+    # It is smooth, so dense A-scans can share a value.
     places, factors = offsets_um.movedim(-1, 0) / 1000, []
     for axis, size in enumerate(heights.shape):
         length_um = float((offsets_um.select(axis, -1) - offsets_um.select(axis, 0))[0].norm())
-        factors.append(pooling_factor(_KNOT_UM / 4, length_um / max(size - 1, 1) or None))
+        factors.append(pooling_factor(_GRID_UM, length_um / max(size - 1, 1) or None))
         places = pool(places, factors[-1], axis + 1)
     fitted = thin_plate_spline(knots[:, :2], knots[:, 2], places.flatten(1).T.cpu())
     fitted = fitted.reshape(places.shape[1:]).to(heights)

@@ -49,7 +49,7 @@ class Ring(NamedTuple):
     trust: Tensor
     """How plainly the band ends there, from 0 to about 1."""
     bare: float = 0.0
-    """The share of the spokes on which the ring was led on over a membrane without RPE."""
+    """The share of the spokes on which the membrane seems to run on without its RPE."""
 
 
 def find_ring(spokes: Spokes, solver: str) -> Ring:

@@ -11,8 +11,6 @@ from octgraph.disc.classify import classify
 from octgraph.disc.selection import Rehearsal, select_forward
 from octgraph.ops.neighbours import count_votes, nearest_by_tree, nearest_in_batches
 
-DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
-
 
 def cloud(seed, count, axes=4):
     """Labels follow the first two axes, with noise."""
@@ -31,10 +29,11 @@ def test_both_searches_find_scikit_learns_neighbours(search, k):
     assert np.array_equal(search(points, queries, k), peer.kneighbors(queries.double(), k)[1])
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_one_search_gives_scikit_learns_labels_for_every_k_and_tie(device):
+def test_one_search_gives_scikit_learns_labels_for_every_k_and_tie(gpu):
     (points, labels), (queries, _), ks = cloud(0, 400), cloud(1, 300), [6, 1, 2, 31]
-    votes = count_votes(*(t.to(device) for t in (points, labels, queries)), ks, 3).cpu()
+    votes = count_votes(points, labels, queries, ks, 3)
+    there = count_votes(*(t.to(gpu) for t in (points, labels, queries)), ks, 3)
+    assert torch.equal(there.cpu(), votes)
     for k, counts in zip(ks, votes, strict=True):
         peer = KNeighborsClassifier(k).fit(points, labels)
         assert np.array_equal(counts.argmax(-1), peer.predict(queries))

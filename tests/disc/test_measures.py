@@ -180,3 +180,13 @@ def test_what_the_scan_does_not_cover_is_empty():
 def test_a_disc_without_a_cup_measures_zero():
     found = measured("OD", "raster", ilm=lambda y, x: 0 * y - 300).measurements
     assert found["cup_volume_mm3"] == found["cup_to_disc_vertical"] == found["cup_area_mm2"] == 0
+
+
+@pytest.mark.parametrize("pattern", ["raster", "radial"])
+def test_an_unseen_ilm_is_cup_on_the_floor_but_not_on_the_rim(pattern):
+    def cut_off(y, x):
+        return np.where((bowl(y, x) > 200) | ((bowl(y, x) < -300) & (x < 0)), np.nan, bowl(y, x))
+
+    found = measured("OD", pattern, ilm=cut_off).measurements
+    assert found["cup_area_mm2"] == pytest.approx(math.pi * CUP_Y * CUP_X / 1e6, 0.01)
+    assert math.isnan(found["cup_volume_mm3"])
