@@ -19,11 +19,9 @@ from octgraph.io.atomic import PARTIALS, write_atomically
 from octgraph.io.manifest import split_series
 from octgraph.io.record import find_record
 from octgraph.io.tables import stream_table, write_table
-from octgraph.measure.columns import MACULAR
-from octgraph.report.pages import index_page, is_our_page
+from octgraph.report.index import index_page, is_our_page
 
 TABLE, INDEX = "measurements.csv", "index.html"
-_INDEXED_MEASUREMENTS = ("retina_centre_um", "retina_volume_mm3", "retina_scan_mean_um")
 
 
 class Output:
@@ -141,17 +139,9 @@ class Output:
         shutil.copyfile(self.table, self.kept)
 
     def _write(self, rows: Iterable[Row], columns: list[str]) -> None:
-        indexed = [key for key in columns if key not in MACULAR or key in _INDEXED_MEASUREMENTS]
-        index: list[Row] = []
-
-        def noted() -> Iterator[Row]:
-            for row in rows:
-                index.append({key: row[key] for key in indexed if row.get(key) not in (None, "")})
-                yield row
-
-        write_table(self.table, noted(), columns)
+        write_table(self.table, rows, columns)
         self._written = self.table.stat().st_mtime_ns
-        write_atomically(self.index, index_page(index))
+        write_atomically(self.index, index_page(self.rows()))
 
 
 def refresh(scan_folder: Path) -> None:

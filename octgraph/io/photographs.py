@@ -9,7 +9,7 @@ from PIL import Image
 from octgraph.errors import InputError
 from octgraph.io.npz import npz_bytes
 from octgraph.io.pixels import Pixels
-from octgraph.io.record import PHOTOGRAPH_FILE as PHOTOGRAPH_FILE
+from octgraph.io.record import PHOTOGRAPH_FILE
 from octgraph.io.stored import decoding
 from octgraph.photograph import Photograph
 

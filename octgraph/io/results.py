@@ -17,13 +17,9 @@ from octgraph.io.exports import chosen_formats, export_hashes, exported, replace
 from octgraph.io.npz import npz_bytes
 from octgraph.io.photographs import photograph_files
 from octgraph.io.provenance import versions
-from octgraph.io.record import CORRECTIONS as CORRECTIONS
-from octgraph.io.record import FILES as FILES
-from octgraph.io.record import FORMAT, find_record, record_bytes
+from octgraph.io.record import FILES, FORMAT, find_record, record_bytes, stored_scan
 from octgraph.io.record import RECORD as RECORD
-from octgraph.io.record import SCAN_COPY as SCAN_COPY
 from octgraph.io.record import VESSEL_FILES as VESSEL_FILES
-from octgraph.io.record import stored_scan as stored_scan
 from octgraph.result import Result
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES

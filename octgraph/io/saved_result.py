@@ -17,9 +17,7 @@ from octgraph.io.magnification import as_recorded
 from octgraph.io.manifest import split_series
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.reading import read
-from octgraph.io.record import AUTOMATIC as AUTOMATIC
-from octgraph.io.record import CORRECTIONS, RECORD, SCAN_COPY, locked, record_bytes
-from octgraph.io.record import read_record as read_record
+from octgraph.io.record import CORRECTIONS, RECORD, SCAN_COPY, locked, read_record, record_bytes
 from octgraph.io.stored import decoding
 from octgraph.result import Edit, Point, Result
 from octgraph.scan import Geometry, Scan

@@ -80,6 +80,21 @@ def test_mistakes_get_a_short_error_and_leave_no_files(line, message, capsys, tm
     assert not list(tmp_path.iterdir())
 
 
+def test_mistakes_and_missing_files_are_refused_before_torch_is_loaded(tmp_path):
+    (tmp_path / "manifest.csv").touch()
+    mistakes = ["manifets.csv", "manifest.csv ouput=x", "manifest.csv --bogus"]
+    lines = [f"{name} {mistake}" for name in COMMANDS for mistake in mistakes]
+    lines += ["evaluate manifest.csv predictions=gone", "train -m cv.file=gone seed=1,2"]
+    code = (
+        "import sys; from octgraph.cli.main import main\n"
+        "for line in sys.argv[1:]:\n"
+        "    assert main(line.split()) == 2 and 'torch' not in sys.modules, line"
+    )
+    done = subprocess.run([sys.executable, "-c", code, *lines], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Did you mean manifest.csv?") == len(COMMANDS)
+
+
 def test_a_model_from_a_folder_or_a_file(tmp_path):
     (tmp_path / "my run, 2").mkdir()
     config = composed("model=my run, 2", "trust=mine")

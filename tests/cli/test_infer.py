@@ -85,10 +85,10 @@ def test_the_demo_runs_twice_without_slow_imports(tmp_path):
     code = (
         "import sys; from octgraph.cli.main import main\n"
         "assert main(['infer', 'output=results/demo']) == 0\n"
-        "assert main(['infer', 'output=results/demo']) == 0\n"
-        "assert not {'pandas', 'monai', 'lightning', 'matplotlib'} & set(sys.modules)"
+        "assert not set(sys.argv[1:]) & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    for unneeded in (["pandas", "monai", "lightning", "matplotlib"], ["torch", "numba", "scipy"]):
+        subprocess.run([sys.executable, "-c", code, *unneeded], cwd=tmp_path, check=True)
     eye, disc = table(tmp_path / "results/demo")
     assert (eye["scan"], eye["status"]) == ("simulated eye", "ok")
     assert (disc["folder"], disc["status"]) == ("simulated_disc", "ok")

@@ -3,14 +3,11 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from octgraph.errors import SettingError
 from octgraph.io.atomic import write_atomically
-
-if TYPE_CHECKING:
-    from octgraph.scan import Scan
-    from octgraph.surfaces import Surfaces
+from octgraph.scan import Scan
+from octgraph.surfaces import Surfaces
 
 IOWA, LABELS, SCAN = "scan_Surfaces_Iowa.xml", "labels.nii.gz", "scan.nii.gz"
 FORMATS = {"iowa": (IOWA,), "nifti": (LABELS, SCAN)}
@@ -26,7 +23,7 @@ def chosen_formats(setting: object) -> list[str]:
     return chosen
 
 
-def exported(scan: "Scan", surfaces: "Surfaces", formats: Collection[str]) -> dict[str, bytes]:
+def exported(scan: Scan, surfaces: Surfaces, formats: Collection[str]) -> dict[str, bytes]:
     """The files of those formats, by name."""
     files = {}
     if "iowa" in formats:
@@ -40,7 +37,7 @@ def exported(scan: "Scan", surfaces: "Surfaces", formats: Collection[str]) -> di
     return files
 
 
-def export(scan: "Scan", surfaces: "Surfaces", folder: str | Path, *formats: str) -> list[Path]:
+def export(scan: Scan, surfaces: Surfaces, folder: str | Path, *formats: str) -> list[Path]:
     """Write `iowa`, `nifti` or by default both into `folder`, and return the files.
 
     A different file of the same name is kept, with its hash put before the name.
