@@ -17,7 +17,7 @@ from inputs import cirrus_sized_cube
 from octgraph.config import build_model, compose
 from octgraph.graph import Problem, reference, solve
 from octgraph.graph.solvers import prepare
-from octgraph.graph.weights import least_costs, scale_costs, total_excess
+from octgraph.graph.weights import Costs
 
 Clock = Callable[[], float]
 
@@ -57,8 +57,8 @@ def measure(problem: Problem, clock: Clock, with_reference: bool) -> Row:
     graph, cost = prepare(problem)
     build = cut = np.nan
     if with_reference:
-        least = least_costs(graph, cost)
-        weights = scale_costs(graph, cost, least, total_excess(cost, least, graph.lowest))
+        costs = Costs(graph, cost)
+        weights = costs.weights(costs.scale())
         build, network = timed(clock, reference.build_network, graph, weights)
         cut, closure = timed(clock, reference.cut_network, graph, network)
         assert np.array_equal((heights - problem.offset).ravel(), closure + graph.lowest)

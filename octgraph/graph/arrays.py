@@ -1,6 +1,7 @@
 """Arguments, whether numbers, arrays or tensors, as checked NumPy arrays."""
 
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 Values: TypeAlias = "ArrayLike | Tensor"
 Integers = NDArray[np.int64]
 Indices = NDArray[np.int32]
+Unsigned = NDArray[np.uint32]
+Rows = NDArray[np.signedinteger[Any]]  # int16, unless the columns are too deep for it
+Floats = NDArray[np.floating[Any]]
 
 # Stands for "no limit". It is beyond any height, and sums of a few cannot overflow.
 UNLIMITED = 2**40
@@ -50,7 +54,7 @@ def as_limit(values: "Values | None", name: str, default: int) -> Integers:
             raise InputError(f"{name} must be in whole voxels, not {array[broken][0]}.")
     else:
         array = array.astype(np.int64, copy=False)
-    return np.asarray(np.clip(array, -UNLIMITED, UNLIMITED), np.int64)
+    return np.asarray(np.minimum(np.maximum(array, -UNLIMITED), UNLIMITED), np.int64)
 
 
 def spread(array: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[Any]:
@@ -61,6 +65,19 @@ def spread(array: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[An
         raise InputError(
             f"{name} has shape {array.shape}, which does not broadcast to {shape}."
         ) from None
+
+
+def in_batches(*arrays: NDArray[Any]) -> Iterator[tuple[Integers, ...]]:
+    """Views of one shape as contiguous int64 in C order, a cacheful at a time, with no copy."""
+    batches: Any = np.nditer(
+        arrays,
+        flags=["external_loop", "buffered", "zerosize_ok"],
+        op_flags=[["readonly", "contig", "aligned"]] * len(arrays),
+        op_dtypes=[np.int64] * len(arrays),
+        order="C",
+        casting="unsafe",
+    )
+    return iter(batches)
 
 
 def as_pair(values: Any, name: str, form: str) -> tuple[Any, Any]:

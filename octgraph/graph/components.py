@@ -1,13 +1,13 @@
-"""The parts of a graph that no link joins."""
+"""The parts of a graph that no link joins, and that still need a search."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from octgraph.graph.arrays import Indices
+from octgraph.graph.arrays import Indices, Rows, Unsigned
 from octgraph.graph.closure import Graph
-from octgraph.graph.jit import kernel
+from octgraph.graph.jit import helper, kernel
 
 
 class Order(NamedTuple):
@@ -16,25 +16,34 @@ class Order(NamedTuple):
     A slice of `columns` is thus a compact slab with a short seam, whatever the adjacency.
     """
 
-    columns: Indices
-    rank: Indices  # each column's place in `columns`
+    columns: Unsigned
+    rank: Indices  # each column's place in `columns`, or -1
 
 
-def find_components(graph: Graph) -> tuple[Order, Indices, NDArray[np.bool_]]:
-    """The order, each component's `[begin, end)` in it, and whether it is free of cycles."""
-    count = len(graph.lowest)
-    order = Order(np.empty(count, np.int32), np.full(count, -1, np.int32))
-    limits, is_tree = np.zeros(count + 1, np.int32), np.empty(count, np.bool_)
-    found = _visit(graph, order, limits, is_tree)
-    return order, np.stack([limits[:found], limits[1 : found + 1]], 1), is_tree[:found].copy()
+class Pieces(NamedTuple):
+    """Slices of the order that can be solved one by one."""
+
+    limits: Indices  # [piece + 1]
+    is_tree: NDArray[np.bool_]  # [piece], whether it is free of cycles
+
+
+def find_components(graph: Graph, cuts: Rows) -> tuple[Order, Pieces]:
+    """The components in which `cuts` break a link."""
+    count = len(cuts)
+    order = Order(np.empty(count, np.uint32), np.full(count, -1, np.int32))
+    limits, is_tree = np.empty(count + 1, np.int32), np.empty(count, np.bool_)
+    found = _visit(graph, cuts, order, limits, is_tree)
+    return order, Pieces(limits[: found + 1].copy(), is_tree[:found].copy())
 
 
 @kernel
-def _visit(graph: Graph, order: Order, limits: Indices, is_tree: NDArray[np.bool_]) -> int:
+def _visit(
+    graph: Graph, cuts: Rows, order: Order, limits: Indices, is_tree: NDArray[np.bool_]
+) -> int:
     columns, rank = order
-    found, head, tail = 0, 0, 0
+    found = head = tail = limits[0] = 0
     for seed in range(rank.size):
-        if rank[seed] >= 0:
+        if rank[seed] >= 0 or not _breaks_a_link(graph, cuts, seed):
             continue
         columns[tail], rank[seed] = seed, tail
         tail += 1
@@ -52,3 +61,12 @@ def _visit(graph: Graph, order: Order, limits: Indices, is_tree: NDArray[np.bool
         found += 1
         limits[found] = tail
     return found
+
+
+@helper
+def _breaks_a_link(graph: Graph, cuts: Rows, column: int) -> bool:
+    for index in range(graph.first_arcs[column], graph.first_arcs[column + 1]):
+        link = graph.arcs[index]
+        if cuts[column] + link.shift > cuts[link.neighbour]:
+            return True
+    return False

@@ -32,8 +32,10 @@ def thread_count(threads: int | None) -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def run_tasks(work: Callable[[Task, Flag], None], tasks: Sequence[Task], threads: int) -> None:
-    """Call `work(task, stop)` for each task. Ctrl-C sets `stop[0]`, which `work` must heed.
+def run_tasks(
+    work: Callable[[Task, Flag], None], stages: Sequence[Sequence[Task]], threads: int
+) -> None:
+    """Call `work(task, stop)`, stage by stage. Ctrl-C sets `stop[0]`, which `work` must heed.
 
     Compiled code cannot see a signal, so even a single task gets a thread while this one waits.
     No thread outlives the call, which keeps forking safe.
@@ -41,8 +43,9 @@ def run_tasks(work: Callable[[Task, Flag], None], tasks: Sequence[Task], threads
     stop = np.zeros(1, np.bool_)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="octgraph")
     try:
-        for future in [pool.submit(work, task, stop) for task in tasks]:
-            future.result()
+        for tasks in stages:
+            for future in [pool.submit(work, task, stop) for task in tasks]:
+                future.result()
     finally:
         stop[0] = True
         pool.shutdown(cancel_futures=True)

@@ -3,27 +3,28 @@
 PyMaxflow is under the GPL, so it is optional and nothing else imports it.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from octgraph.errors import SettingError, TooLargeError
-from octgraph.graph.arrays import Indices, Integers
+from octgraph.graph.arrays import Indices, Integers, Rows
 from octgraph.graph.closure import Graph
 from octgraph.graph.jit import kernel, signed
 from octgraph.graph.machine import require_memory
-from octgraph.graph.weights import WEIGHT_BITS, Weights, write_weights
+from octgraph.graph.weights import WEIGHT_BITS
 
 INFINITE = 2 ** (WEIGHT_BITS + 1)
 ARCS_AT_ONCE = 2**16  # a batch stays in the processor's cache
 
 
-def best_closure(graph: Graph, weights: Weights, threads: int) -> Integers:
-    """How many nodes of each column lie in the smallest closure of greatest weight."""
+def best_closure(graph: Graph, weights: Integers, threads: int) -> Rows:
+    """The cuts of the smallest closure of greatest weight."""
     return cut_network(graph, build_network(graph, weights))
 
 
-def build_network(graph: Graph, weights: Weights) -> Any:
+def build_network(graph: Graph, weights: Integers) -> Any:
     """The flow network, with arcs and terminals reversed.
 
     PyMaxflow gives undecided nodes to the source, so the closure has to be the sink's side.
@@ -32,14 +33,12 @@ def build_network(graph: Graph, weights: Weights) -> Any:
         import maxflow
     except ImportError:
         raise SettingError(
-            "solver=pymaxflow needs PyMaxflow, which is under the GPL: "
-            "pip install 'octgraph[pymaxflow]'"
+            "solver=pymaxflow needs PyMaxflow, which is under the GPL. "
+            'In your clone of octgraph, run: pip install ".[pymaxflow]"'
         ) from None
     if np.dtype(np.long).itemsize < 8:
         raise SettingError("PyMaxflow's integers are too short on this system. Use pseudoflow.")
-    degree = np.diff(graph.first_arcs).astype(np.int64)
-    most_arcs = np.diff(graph.first_node) * (degree + 1)
-    arcs = int(most_arcs.sum())
+    arcs = int(_most_arcs(graph).sum())
     require_memory(80 * graph.nodes + 64 * arcs, f"PyMaxflow's network of {arcs:,} arcs")
     if arcs >= 2**30:
         raise TooLargeError(f"PyMaxflow cannot number {arcs:,} arcs. Use solver=pseudoflow.")
@@ -47,27 +46,36 @@ def build_network(graph: Graph, weights: Weights) -> Any:
     network = maxflow.Graph[int](graph.nodes, arcs)
     if graph.nodes == 0:
         return network
-    nodes = np.empty(graph.nodes, [("mass", np.int64)])
-    write_weights(graph, weights, np.arange(len(degree), dtype=np.int32), nodes)
-    weight = nodes["mass"]
-    network.add_grid_tedges(network.add_nodes(graph.nodes), (-weight).clip(0), weight.clip(0))
-    batch = np.empty((2, ARCS_AT_ONCE + most_arcs.max()), np.int32)
-    forward, backward = np.full(batch.shape[1], INFINITE), np.zeros(batch.shape[1], np.int64)
-    column = 0
-    while column < len(degree):
-        column, count = _list_arcs(graph, column, batch)
-        if count:
-            network.add_edges(batch[1, :count], batch[0, :count], forward[:count], backward[:count])
+    network.add_grid_tedges(network.add_nodes(graph.nodes), (-weights).clip(0), weights.clip(0))
+    for tails, heads, capacities in arc_batches(graph):
+        network.add_edges(heads, tails, capacities, np.zeros_like(capacities))
     return network
 
 
-def cut_network(graph: Graph, network: Any) -> Integers:
+def arc_batches(graph: Graph) -> Iterator[tuple[Indices, Indices, Integers]]:
+    """Every arc's tail, head and capacity. Each batch overwrites the last."""
+    most_arcs = _most_arcs(graph)
+    size = min(ARCS_AT_ONCE + most_arcs.max(), most_arcs.sum())
+    batch, capacities = np.empty((2, size), np.int32), np.full(size, INFINITE)
+    column = 0
+    while column < len(most_arcs):
+        column, count = _list_arcs(graph, column, batch)
+        if count:
+            yield batch[0, :count], batch[1, :count], capacities[:count]
+
+
+def cut_network(graph: Graph, network: Any) -> Rows:
     """Find the minimum cut, and count the closure's nodes in each column."""
     inside = np.zeros(graph.nodes + 1, np.int64)
     if graph.nodes:
         network.maxflow()
         np.cumsum(network.get_grid_segments(np.arange(graph.nodes)), out=inside[1:])
-    return np.diff(inside[graph.first_node])
+    return np.diff(inside[graph.first_node]).astype(graph.lowest.dtype)
+
+
+def _most_arcs(graph: Graph) -> Integers:
+    """A bound on the number of arcs that leave each column's nodes."""
+    return np.diff(graph.first_node) * (np.diff(graph.first_arcs).astype(np.int64) + 1)
 
 
 @kernel
@@ -82,8 +90,9 @@ def _list_arcs(graph: Graph, column: int, batch: Indices) -> tuple[int, int]:
                 count += 1
             for index in range(graph.first_arcs[column], graph.first_arcs[column + 1]):
                 link = graph.arcs[index]
-                if node + link.shift >= graph.first_node[link.neighbour]:
-                    batch[0, count], batch[1, count] = node, node + link.shift
+                row = node - start + link.shift
+                if row >= 0:
+                    batch[0, count], batch[1, count] = node, graph.first_node[link.neighbour] + row
                     count += 1
         column += 1
     return column, count

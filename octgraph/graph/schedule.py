@@ -1,99 +1,85 @@
 """Our solver: shares a graph among threads, and gives each part to the method that suits it."""
 
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import pairwise, zip_longest
 
 import numpy as np
-from numpy.typing import NDArray
 
 from octgraph.graph import pseudoflow
-from octgraph.graph.arrays import Indices
+from octgraph.graph.arrays import Integers, Rows
 from octgraph.graph.closure import Graph
-from octgraph.graph.components import Order, find_components
+from octgraph.graph.components import Order, Pieces, find_components
 from octgraph.graph.machine import Flag, run_tasks
-from octgraph.graph.trees import solve_trees
-from octgraph.graph.weights import Weights, write_weights
+from octgraph.graph.rigid import merge_rigid
+from octgraph.graph.trees import solve_columns, solve_trees
 
 NODES_A_THREAD = 50_000  # less work than this does not pay for a thread
 BATCHES_A_THREAD = 8  # components differ in difficulty, so threads take a few at a time
+RIGID_LINKS_A_COLUMN = 0.25  # fewer do not pay for a merged copy of the graph
 LABELS = pseudoflow.ASLEEP
 
 
-class Task(NamedTuple):
-    """Adjacent slices of the order, for one thread to solve one by one."""
-
-    pieces: Indices  # [piece, 2]
-    is_tree: NDArray[np.bool_]  # [piece]
-    fresh: bool = True  # False where slabs that are already solved are joined
-
-
-def best_closure(graph: Graph, weights: Weights, threads: int) -> NDArray[np.uint32]:
-    """How many nodes of each column lie in the smallest closure of greatest weight."""
-    threads = max(1, min(threads, graph.nodes // NODES_A_THREAD))
-    order, stages = plan(graph, threads)
-    forest = pseudoflow.empty_forest(graph)
-
-    def work(task: Task, stop: Flag) -> None:
-        if task.fresh:
-            columns = order.columns[task.pieces[0, 0] : task.pieces[-1, 1]]
-            write_weights(graph, weights, columns, forest.nodes)
-        if len(trees := task.pieces[task.is_tree]):
-            scratch = np.empty(3 * weights.cost.shape[1], np.int64)
-            solve_trees(graph, order, trees, forest.nodes, forest.cut, scratch, stop)
-        if len(pieces := task.pieces[~task.is_tree]):
-            # Running out of labels only starts them again from 0.
-            queues = np.empty(min(LABELS, 1024 + graph.nodes // 64), np.uint32)
-            pseudoflow.solve_pieces(graph, order, pieces, forest, task.fresh, queues, stop)
-
-    for tasks in stages:
-        if graph.nodes >= NODES_A_THREAD:
-            run_tasks(work, tasks, threads)
-            continue
-        for task in tasks:  # over too soon for Ctrl-C to need a thread
-            work(task, np.zeros(1, np.bool_))
-    np.subtract(forest.cut, graph.first_node[:-1], out=forest.cut)
-    return forest.cut
+def best_closure(graph: Graph, weights: Integers, threads: int) -> Rows:
+    """The cuts of the smallest closure of greatest weight. Overwrites `weights`."""
+    if graph.rigid_links > RIGID_LINKS_A_COLUMN * len(graph.lowest):
+        graph, weights, group = merge_rigid(graph, weights)
+        return best_closure(graph, weights, threads)[group]
+    cuts = np.empty_like(graph.lowest)
+    solve_columns(graph, weights, cuts)
+    order, components = find_components(graph, cuts)
+    if components.is_tree.size:
+        _search(graph, weights, cuts, order, components, threads)
+    return cuts
 
 
-def plan(graph: Graph, threads: int) -> tuple[Order, list[list[Task]]]:
+def _search(
+    graph: Graph, weights: Integers, cuts: Rows, order: Order, components: Pieces, threads: int
+) -> None:
+    longest = int(np.diff(graph.first_node).max()) if components.is_tree.any() else 0
+    forest = None if components.is_tree.all() else pseudoflow.empty_forest(weights, cuts)
+
+    def work(pieces: Pieces, stop: Flag) -> None:
+        if longest:
+            scratch = np.empty((2, 3 * (longest + 1)), np.int64)
+            solve_trees(graph, order, pieces, weights, cuts, scratch, stop)
+        if forest:
+            pseudoflow.solve_pieces(graph, order, pieces, forest, np.empty(LABELS, np.uint32), stop)
+
+    if graph.nodes < NODES_A_THREAD:  # over too soon for Ctrl-C to need a thread
+        work(components, np.zeros(1, np.bool_))
+        return
+    threads = min(threads, graph.nodes // NODES_A_THREAD)
+    run_tasks(work, plan(order, components, threads), threads)
+
+
+def plan(order: Order, components: Pieces, threads: int) -> list[list[Pieces]]:
     """Stages of tasks. Those of one stage share no column, so they can run at once.
 
     A component too large for one thread is cut into slabs, which later stages join in pairs.
     """
-    order, components, is_tree = find_components(graph)
-    nodes_before = np.zeros(len(order.columns) + 1, np.int64)
-    np.cumsum(np.diff(graph.first_node)[order.columns], out=nodes_before[1:])
-    first, last = nodes_before[components].T
-    share = max(1, graph.nodes // threads)
-    slab_counts = np.where(is_tree, 0, np.rint((last - first) / share)).astype(np.int64)
-
-    stages: list[list[Task]] = [[]]
+    limits, is_tree = components
+    share = max(1, limits[-1] // threads)
+    slab_counts = np.where(is_tree, 0, np.rint(np.diff(limits) / share)).astype(np.int64)
     alone = slab_counts > 0
+    plans = []
     for index in np.flatnonzero(alone):
-        targets = np.linspace(first[index], last[index], slab_counts[index] + 1)[1:-1]
-        limits = sorted({*components[index], *np.searchsorted(nodes_before, targets)})
-        for begin, end in pairwise(limits):
+        seams = np.linspace(limits[index], limits[index + 1], slab_counts[index] + 1, dtype=int)
+        for begin, end in pairwise(seams):
             order.columns[begin:end].sort()  # the order of memory is the fastest to visit
-            stages[0].append(_slab(begin, end, fresh=True))
-        for stage, joins in enumerate(_joins(limits), start=1):
-            stages += [[] for _ in range(len(stages), stage + 1)]
-            stages[stage] += joins
+        plans.append([_slabs(seams.tolist()), *_joins(seams.tolist())])
 
-    batch = first // max(1, share // BATCHES_A_THREAD)
+    batch = limits[:-1] // max(1, share // BATCHES_A_THREAD)
     breaks = np.flatnonzero((batch[1:] != batch[:-1]) | alone[1:] | alone[:-1]) + 1
-    for begin, end in pairwise([0, *breaks, len(components)]):
+    for begin, end in pairwise([0, *breaks, len(is_tree)]):
         if not alone[begin]:
-            stages[0].append(Task(components[begin:end], is_tree[begin:end]))
-    return order, stages
+            plans.append([[Pieces(limits[begin : end + 1], is_tree[begin:end])]])
+    stages = zip_longest(*plans, fillvalue=())
+    return [[task for tasks in stage for task in tasks] for stage in stages]
 
 
-def _joins(limits: list[int]) -> list[list[Task]]:
-    """The stages that join the slabs between `limits` into one."""
-    if len(limits) <= 2:
-        return []
-    joins = [_slab(*pair, fresh=False) for pair in pairwise(limits[::2])]
-    return [joins, *_joins([*limits[:-1:2], limits[-1]])]
+def _joins(seams: list[int]) -> list[list[Pieces]]:
+    """The stages that join the slabs between `seams` into one."""
+    return [_slabs(seams[::2]), *_joins([*seams[:-1:2], seams[-1]])] if len(seams) > 2 else []
 
 
-def _slab(begin: int, end: int, *, fresh: bool) -> Task:
-    return Task(np.array([[begin, end]], np.int32), np.zeros(1, np.bool_), fresh)
+def _slabs(seams: list[int]) -> list[Pieces]:
+    return [Pieces(np.array(pair, np.int32), np.zeros(1, np.bool_)) for pair in pairwise(seams)]

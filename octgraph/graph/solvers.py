@@ -1,27 +1,15 @@
 """From a problem to its heights, by either solver."""
 
-from collections.abc import Callable
 from importlib import import_module
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from octgraph.errors import SettingError
-from octgraph.graph.arrays import Integers
+from octgraph.graph.arrays import Floats, Integers
 from octgraph.graph.closure import Graph, allowed_rows, build_graph
 from octgraph.graph.machine import require_memory, thread_count
 from octgraph.graph.problem import Problem
-from octgraph.graph.weights import (
-    Floats,
-    Weights,
-    checked_cost,
-    float_type,
-    least_costs,
-    require_exact,
-    scale_costs,
-    total_excess,
-)
+from octgraph.graph.weights import Costs, checked_cost, float_type
 
 SOLVERS = {"pseudoflow": "octgraph.graph.schedule", "pymaxflow": "octgraph.graph.reference"}
 # Float costs are searched again if the step is coarser than this share of a column's mean excess.
@@ -40,16 +28,27 @@ def solve(problem: Problem, solver: str = "pseudoflow", *, threads: int | None =
     if problem.columns == 0:
         return np.zeros(problem.shape, np.int64)
     graph, cost = prepare(problem)
-    whole = problem.cost.dtype.kind != "f"
-    rows = _best_rows(graph, cost, whole, lambda weights: best_closure(graph, weights, count))
-    return np.asarray(problem.offset + rows.reshape(problem.shape))
+    costs, whole = Costs(graph, cost), problem.cost.dtype.kind != "f"
+    scale = costs.scale()
+    while True:  # again if huge costs made the step coarse and proved to be avoidable
+        cuts = best_closure(graph, costs.weights(scale), count)
+        excess = costs.excess(cuts)
+        if excess == 0 or scale.step <= (1 if whole else PRECISION * excess / len(cuts)):
+            break
+        finer = costs.scale(excess)
+        if finer.step > scale.step / (2 if whole else 16):
+            break
+        scale = finer
+    if whole:
+        costs.require_exact(scale, excess)
+    return np.asarray(problem.offset + (graph.lowest + cuts).reshape(problem.shape))
 
 
 def prepare(problem: Problem) -> tuple[Graph, Floats]:
     """The tightened graph and the checked costs, which both solvers start from."""
     what = f"A search of {problem.columns:,} columns by {problem.depth:,} heights"
     # Bytes: the bookkeeping of columns and links, a copy of the cost if it needs one, the nodes.
-    needed = 60 * problem.columns + 56 * sum(map(len, problem.links))
+    needed = 40 * problem.columns + 28 * sum(map(len, problem.links))
     if problem.cost.dtype != float_type(problem.cost) or not problem.cost.flags.c_contiguous:
         needed += problem.cost.size * float_type(problem.cost).itemsize
     require_memory(needed, what)
@@ -57,24 +56,3 @@ def prepare(problem: Problem) -> tuple[Graph, Floats]:
     require_memory(needed + 26 * int((highest - lowest).sum()), what)
     cost = checked_cost(problem)
     return build_graph(problem, cost, lowest, highest), cost
-
-
-def _best_rows(
-    graph: Graph, cost: Floats, whole: bool, search: Callable[[Weights], NDArray[Any]]
-) -> Integers:
-    """Search, and search again if huge costs made the step coarse and proved to be avoidable."""
-    least = least_costs(graph, cost)
-    excess = total_excess(cost, least, graph.lowest)
-    weights = scale_costs(graph, cost, least, excess)
-    while True:
-        rows: Integers = np.add(search(weights), graph.lowest, dtype=np.int64)
-        excess = total_excess(cost, least, rows)
-        if excess == 0 or weights.step <= (1 if whole else PRECISION * excess / len(cost)):
-            break
-        finer = scale_costs(graph, cost, least, excess)
-        if finer.step > weights.step / (2 if whole else 16):
-            break
-        weights = finer
-    if whole:
-        require_exact(weights, excess)
-    return rows

@@ -1,102 +1,102 @@
 """Dynamic programming, which is exact where the links form a chain or any other tree."""
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-from octgraph.graph.arrays import Indices, Integers
+from octgraph.graph.arrays import Integers, Rows
 from octgraph.graph.closure import Graph
-from octgraph.graph.components import Order
+from octgraph.graph.components import Order, Pieces
 from octgraph.graph.jit import helper, kernel, signed
 from octgraph.graph.machine import Flag
 
 IMPOSSIBLE = -(2**62)
+UNBOUNDED = 2**31
+
+
+@kernel
+def solve_columns(graph: Graph, weights: Integers, cuts: Rows) -> None:
+    """Set `cuts` to the best for each column alone."""
+    for column in range(cuts.size):
+        cuts[column] = _best_cut(graph, weights, column, 0, UNBOUNDED)
 
 
 @kernel
 def solve_trees(
     graph: Graph,
     order: Order,
-    trees: Indices,
-    nodes: NDArray[Any],
-    cut: NDArray[np.uint32],
+    pieces: Pieces,
+    weights: Integers,
+    cuts: Rows,
     scratch: Integers,
     stop: Flag,
 ) -> None:
-    """Set `cut` to each column's first node outside the best closure.
+    """Set the `cuts` of those `pieces` that are trees, and overwrite their `weights`.
 
-    `trees` holds slices of the order. The `mass` of the nodes holds their weights, and is
-    overwritten. `scratch` is three times as long as a column.
+    `scratch` has two rows, each three times as long as any column.
     """
-    for tree in range(len(trees)):
-        begin, end = trees[tree, 0], trees[tree, 1]
-        for place in range(end - 1, begin - 1, -1):
+    for piece in range(len(pieces.is_tree)):
+        if not pieces.is_tree[piece]:
+            continue
+        begin, end = pieces.limits[piece], pieces.limits[piece + 1]
+        for place in range(end - 1, begin, -1):
             if stop[0]:
                 return
-            parent = order.columns[place]
-            for index in range(graph.first_arcs[parent], graph.first_arcs[parent + 1]):
-                child, least = graph.arcs[index].neighbour, graph.arcs[index].shift
-                if order.rank[child] > place:
-                    _fold(graph, parent, child, least, _most(graph, parent, child), nodes, scratch)
+            child = order.columns[place]
+            parent, least, most = _link_to_parent(graph, order, child)
+            _fold(graph, weights, parent, child, least, most, scratch)
         root = order.columns[begin]
-        cut[root] = _best_cut(nodes, signed(graph.first_node[root]), graph.first_node[root + 1])
-        for place in range(begin, end):
-            parent = order.columns[place]
-            for index in range(graph.first_arcs[parent], graph.first_arcs[parent + 1]):
-                child, least = graph.arcs[index].neighbour, graph.arcs[index].shift
-                if order.rank[child] > place:
-                    low = max(signed(graph.first_node[child]), cut[parent] + least)
-                    high = cut[parent] + _most(graph, parent, child)
-                    cut[child] = _best_cut(nodes, low, min(graph.first_node[child + 1], high))
+        cuts[root] = _best_cut(graph, weights, root, 0, UNBOUNDED)
+        for place in range(begin + 1, end):
+            child = order.columns[place]
+            parent, least, most = _link_to_parent(graph, order, child)
+            low, high = max(0, cuts[parent] + least), cuts[parent] + most
+            cuts[child] = _best_cut(graph, weights, child, low, high)
 
 
 @helper
-def _most(graph: Graph, parent: int, child: int) -> int:
-    """The most by which the child's cut may exceed the parent's."""
-    index = signed(graph.first_arcs[child])
-    while graph.arcs[index].neighbour != parent:
-        index += 1
-    return -signed(graph.arcs[index].shift)
+def _link_to_parent(graph: Graph, order: Order, child: int) -> tuple[int, int, int]:
+    """The parent, and the least and the most by which the child's cut exceeds the parent's."""
+    up = signed(graph.first_arcs[child])
+    while order.rank[graph.arcs[up].neighbour] > order.rank[child]:
+        up += 1
+    parent = graph.arcs[up].neighbour
+    down = signed(graph.first_arcs[parent])
+    while graph.arcs[down].neighbour != child:
+        down += 1
+    return parent, signed(graph.arcs[down].shift), -signed(graph.arcs[up].shift)
 
 
 @helper
-def _best_cut(nodes: NDArray[Any], low: int, high: int) -> int:
-    gain, best, cut = 0, 0, low
-    for node in range(low, high):
-        gain += nodes[node].mass
+def _best_cut(graph: Graph, weights: Integers, column: int, low: int, high: int) -> int:
+    own = weights[graph.first_node[column] : graph.first_node[column + 1]][low:high]
+    gain = best = cut = 0
+    for node in range(own.size):
+        gain += own[node]
         if gain > best:
             best, cut = gain, node + 1
-    return cut
+    return low + cut
 
 
 @helper
 def _fold(
-    graph: Graph,
-    parent: int,
-    child: int,
-    least: int,
-    most: int,
-    nodes: NDArray[Any],
-    best: Integers,
+    graph: Graph, weights: Integers, parent: int, child: int, least: int, most: int, rows: Integers
 ) -> None:
-    """Add to the parent's weights the most that the child can gain at each of its heights."""
-    start, finish = signed(graph.first_node[child]), signed(graph.first_node[child + 1])
-    parent_start = signed(graph.first_node[parent])
-    parent_nodes = graph.first_node[parent + 1] - parent_start
+    """Add to the parent's weights the most that the child can gain at each of its cuts."""
+    total = weights[graph.first_node[parent] : graph.first_node[parent + 1]]
+    own = weights[graph.first_node[child] : graph.first_node[child + 1]]
+    best, spare = rows[0], rows[1]  # best[0] stands for the child's cut `least`
     window = most - least + 1
-    origin = parent_start + least  # the cut that best[0] stands for
-    for index in range(parent_nodes + window):
+    for index in range(total.size + window):
         best[index] = IMPOSSIBLE
-    gain = best[start - origin] = 0
-    for node in range(start, finish):
-        gain += nodes[node].mass
-        best[node + 1 - origin] = gain
+    gains = best[-least:]
+    gain = gains[0] = 0
+    for node in range(own.size):
+        gain += own[node]
+        gains[node + 1] = gain
     width = 1
     while width < window:  # a sliding maximum, by doubling
         step = min(width, window - width)
         width += step
-        for index in range(parent_nodes + window - width + 1):
-            best[index] = max(best[index], best[index + step])
-    for index in range(parent_nodes):
-        nodes[parent_start + index].mass += best[index + 1] - best[index]
+        ahead = best[step:]
+        for index in range(total.size + window - width + 1):
+            spare[index] = max(best[index], ahead[index])
+        best, spare = spare, best
+    for node in range(total.size):
+        total[node] += best[node + 1] - best[node]

@@ -12,20 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octgraph.errors import InputError
-from octgraph.graph.arrays import Indices
+from octgraph.graph.arrays import Floats, Integers, Rows
 from octgraph.graph.closure import FORBIDDEN, Graph
-from octgraph.graph.jit import kernel, signed
+from octgraph.graph.jit import helper, kernel, signed
 from octgraph.graph.problem import Problem
 
 WEIGHT_BITS = 60
-Floats = NDArray[np.floating[Any]]
 
 
-class Weights(NamedTuple):
-    """All that is needed to work out the weights of any column."""
-
-    cost: Floats  # [column, depth]
-    least: Floats  # [column]
+class Scale(NamedTuple):
     ceiling: float
     step: float
 
@@ -49,55 +44,63 @@ def checked_cost(problem: Problem) -> Floats:
     return cost
 
 
-def least_costs(graph: Graph, cost: Floats) -> Floats:
-    """The least cost that each column could pay if it had no links."""
-    least = np.empty(len(cost), cost.dtype)
-    _find_least(graph, cost, least)
-    return least
+class Costs:
+    """The costs of the heights that a graph has left."""
+
+    def __init__(self, graph: Graph, cost: Floats) -> None:
+        self._least = np.empty(len(cost), cost.dtype)
+        self._graph, self._cost = graph, cost
+        _find_least(graph, cost, self._least)
+
+    def excess(self, cuts: Rows) -> float:
+        """What a solution costs, above the sum of the columns' least costs."""
+        return _total_excess(self._graph, self._cost, self._least, cuts)
+
+    def scale(self, excess: float | None = None) -> Scale:
+        """The finest scale, given the `excess` of some solution; by default of the lowest."""
+        if excess is None:
+            excess = self.excess(np.zeros_like(self._graph.lowest))
+        ceiling = 2 * excess  # one such height costs more than that whole solution
+        _, bits = math.frexp(_variation(self._graph, self._cost, self._least, ceiling))
+        return Scale(ceiling, math.ldexp(1.0, max(bits - WEIGHT_BITS, -1000)))
+
+    def weights(self, scale: Scale) -> Integers:
+        """For each node, what its column saves by rising past it."""
+        weights = np.empty(self._graph.nodes, np.int64)
+        _write_weights(self._graph, self._cost, self._least, *scale, weights)
+        return weights
+
+    def require_exact(self, scale: Scale, excess: float) -> None:
+        """Refuse integer costs that may have been rounded on their way to the weights."""
+        if (excess > 0 and scale.step > 1) or float(np.abs(self._least).max()) + excess >= 2**53:
+            raise InputError(
+                "These integer costs are too large to sum exactly. Scale them down, or pass floats."
+            )
 
 
-def total_excess(cost: Floats, least: Floats, rows: NDArray[Any]) -> float:
-    """What choosing `rows` costs, above the sum of the columns' least costs."""
-    chosen = cost.ravel()[np.arange(0, cost.size, cost.shape[1]) + rows]
-    return float(np.subtract(chosen, least, dtype=np.float64).sum())
-
-
-def scale_costs(graph: Graph, cost: Floats, least: Floats, excess: float) -> Weights:
-    """The finest weights, given that some solution has a total excess of `excess`."""
-    ceiling = 2 * excess  # one such height costs more than that whole solution
-    _, bits = math.frexp(_variation(graph, cost, least, ceiling))
-    return Weights(cost, least, ceiling, math.ldexp(1.0, max(bits - WEIGHT_BITS, -1000)))
-
-
-def require_exact(weights: Weights, excess: float) -> None:
-    """Refuse integer costs that may have been rounded on their way to the weights."""
-    if (excess > 0 and weights.step > 1) or float(np.abs(weights.least).max()) + excess >= 2**53:
-        raise InputError(
-            "These integer costs are too large to sum exactly. Scale them down, or pass floats."
-        )
-
-
-@kernel
-def write_weights(graph: Graph, weights: Weights, columns: Indices, nodes: NDArray[Any]) -> None:
-    """Set the `mass` of each node of `columns` to what its column saves by rising past it."""
-    scale = 1 / weights.step
-    for column in columns:
-        start, least = signed(graph.first_node[column]), np.float64(weights.least[column])
-        cost = weights.cost[column, graph.lowest[column] :]
-        before = np.int64(np.rint(min(cost[0] - least, weights.ceiling) * scale))
-        for row in range(graph.first_node[column + 1] - start):
-            after = np.int64(np.rint(min(cost[row + 1] - least, weights.ceiling) * scale))
-            nodes[start + row].mass, before = before - after, after
+@helper
+def _rows(graph: Graph, column: int) -> tuple[int, int]:
+    """A column's lowest row and its count of nodes. Numba indexes faster by unsigned numbers."""
+    nodes = graph.first_node[column + 1] - graph.first_node[column]
+    return signed(np.uint32(graph.lowest[column])), signed(np.uint32(nodes))
 
 
 @kernel
 def _find_least(graph: Graph, cost: Floats, least: Floats) -> None:
     for column in range(len(cost)):
-        values = cost[column, graph.lowest[column] :]
-        found = values[0]
-        for row in range(signed(graph.first_node[column + 1] - graph.first_node[column])):
-            found = min(found, values[row + 1])
+        low, nodes = _rows(graph, column)
+        found = cost[column, low]
+        for node in range(nodes):
+            found = min(found, cost[column, low + node + 1])
         least[column] = found
+
+
+@kernel
+def _total_excess(graph: Graph, cost: Floats, least: Floats, cuts: Rows) -> float:
+    total = 0.0
+    for column in range(len(cost)):
+        total += cost[column, graph.lowest[column] + cuts[column]] - np.float64(least[column])
+    return total
 
 
 @kernel
@@ -105,11 +108,25 @@ def _variation(graph: Graph, cost: Floats, least: Floats, ceiling: float) -> flo
     """The sum of the sizes of all weights, which bounds every flow."""
     total = 0.0
     for column in range(len(cost)):
-        values, floor = cost[column, graph.lowest[column] :], np.float64(least[column])
-        before, column_total = min(values[0] - floor, ceiling), 0.0
-        for row in range(signed(graph.first_node[column + 1] - graph.first_node[column])):
-            after = min(values[row + 1] - floor, ceiling)
+        (low, nodes), floor = _rows(graph, column), np.float64(least[column])
+        before, column_total = min(cost[column, low] - floor, ceiling), 0.0
+        for node in range(nodes):
+            after = min(cost[column, low + node + 1] - floor, ceiling)
             column_total += abs(after - before)
             before = after
         total += column_total
     return total
+
+
+@kernel
+def _write_weights(
+    graph: Graph, cost: Floats, least: Floats, ceiling: float, step: float, weights: Integers
+) -> None:
+    scale = 1 / step
+    for column in range(len(cost)):
+        (low, nodes), floor = _rows(graph, column), np.float64(least[column])
+        start = signed(graph.first_node[column])
+        before = np.int64(np.rint(min(cost[column, low] - floor, ceiling) * scale))
+        for node in range(nodes):
+            after = np.int64(np.rint(min(cost[column, low + node + 1] - floor, ceiling) * scale))
+            weights[start + node], before = before - after, after

@@ -140,6 +140,34 @@ def test_slabs_on_any_number_of_threads_match_the_reference(threads, monkeypatch
         np.testing.assert_array_equal(solve(problem, threads=threads), solve(problem, "pymaxflow"))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_that_move_together_match_the_reference(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(25):
+        columns, depth = rng.integers(2, 60), rng.integers(2, 12)
+        first, second = rng.integers(0, columns, (2, rng.integers(columns, 3 * columns)))
+        known = rng.integers(0, depth, columns)  # a solution, which the links are made to allow
+        room = rng.integers(0, 4, (2, len(first))) * (rng.random(len(first)) < rng.random())
+        step = known[second] - known[first]
+        links = [Links(first, second, step - room[0], step + room[1])]
+        problem = Problem(rng.integers(0, 5, (columns, depth)), links)
+        np.testing.assert_array_equal(solve(problem), solve(problem, "pymaxflow"))
+
+
+def test_without_any_step_a_surface_lies_at_the_least_sum():
+    cost = np.random.default_rng(0).integers(0, 1000, (2, 70, 80, 30))
+    heights = optimal_surfaces(cost, (0, 0), [(3, 3)])
+    best = (cost[0, ..., :-3] + cost[1, ..., 3:]).sum((0, 1)).argmin()
+    assert np.unique(heights[0]).tolist() == np.unique(heights[1] - 3).tolist() == [best]
+
+
+@pytest.mark.parametrize("depth", [2**15 - 1, 2**15 + 9])
+def test_very_deep_columns(depth):
+    cost = np.ones((1, 3, depth), np.float32)
+    cost[0, 0, 0], cost[0, 1, -1], cost[0, 2, -2] = 0, -1, -1
+    assert solve(ring_problem(cost, depth - 2)).tolist() == [[1, depth - 1, depth - 2]]
+
+
 def test_running_out_of_labels_changes_nothing(monkeypatch):
     monkeypatch.setattr(schedule, "LABELS", 8)
     rng = np.random.default_rng(0)

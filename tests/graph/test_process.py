@@ -65,7 +65,7 @@ def test_ctrl_c_stops_the_search(monkeypatch):
         ctrl_c = threading.main_thread().ident, signal.SIGINT
         threading.Timer(0.02, signal.pthread_kill, ctrl_c).start()
         search(graph, order, pieces, forest, *rest)
-        heights = (forest.cut - graph.first_node[:-1]).astype(int).reshape(300, 300)
+        heights = forest.cut.reshape(300, 300)
         unfinished.append(np.abs(np.diff(heights)).max() > 1)
 
     optimal_surfaces(random_cost(0), (2, 2))
@@ -101,9 +101,10 @@ def test_only_the_first_run_compiles(tmp_path, writable):
     assert list((tmp_path / writable).rglob("*.nbc"))
 
 
-@pytest.mark.parametrize("depth", [7, 60])
+@pytest.mark.parametrize("depth", [6, 60])
 def test_a_node_takes_at_most_40_bytes(depth):
-    cost = np.zeros((2, 100, 100, depth), np.float32)
+    cost = np.random.default_rng(0).random((2, 100, 100, depth), np.float32)
+    cost[..., 2] -= 0.8
     limits = (1, 1), [(-2, 2)]
     optimal_surfaces(cost, *limits)  # loading the kernels is not counted
     tracemalloc.start()
