@@ -38,7 +38,7 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Let kernels call `function`, which must create no array.
 
-    It is inlined and counts no references to its arguments, so a call in an inner loop costs nothing.
+    It is inlined and counts no references, so a call in an inner loop costs nothing.
     """
     register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
     return function
