@@ -12,9 +12,9 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from octgraph.config import MODEL_KEYS, Composer, hydra_session, quote
-from octgraph.errors import SettingError, no_such_file, suggest
+from octgraph.errors import SettingError, suggest
 from octgraph.io.facts import STATED, parse_fact
-from octgraph.io.manifest import column_name, split_series
+from octgraph.io.manifest import column_name, require_paths
 
 if TYPE_CHECKING:
     from octgraph.experiment.sweep import Launch
@@ -85,10 +85,7 @@ def _check_paths(name: str, config: DictConfig) -> None:
     """Refuse a missing file now, and not seconds later when the libraries are loaded."""
     # In infer a missing scan costs only its own row.
     inputs = [] if name == "infer" else config.inputs
-    for text in filter(None, (*inputs, *(OmegaConf.select(config, key) for key in _READ))):
-        path = Path(os.path.expanduser(str(text)))  # noqa: PTH111 (never raises)
-        if not os.path.exists(split_series(path)[0]):  # noqa: PTH110 (nor does this)
-            raise no_such_file(path)
+    require_paths(filter(None, (*inputs, *(OmegaConf.select(config, key) for key in _READ))))
 
 
 def parse(argv: Sequence[str], text_keys: Collection[str] = ("output",)) -> Arguments:

@@ -53,11 +53,13 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _infer(config: "DictConfig") -> int:
+    from octgraph.io.manifest import require_paths
+
+    for path in require_paths(config.inputs, any):
+        if os.path.isfile(manifest := path / "manifest.csv"):  # noqa: PTH113 (never raises)
+            print(f"Taking the scans that {manifest} lists.")
     from octgraph.cohort.inference import infer
 
-    for folder in config.inputs:
-        if os.path.isfile(manifest := Path(str(folder), "manifest.csv")):  # noqa: PTH113
-            print(f"Taking the scans that {manifest} lists.")
     with closing(_Progress()) as progress:
         summary = infer(config, progress)
     counts = summary.statuses

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from octgraph.errors import InputError, no_such_file
+from octgraph.errors import InputError
 from octgraph.io.formats import exports_among, list_scans, reader_of
-from octgraph.io.manifest import Entry, read_manifest, split_series
+from octgraph.io.manifest import Entry, read_manifest, require_paths, split_series
 from octgraph.io.readers.cirrus import is_sibling
 from octgraph.io.readers.series import listing, sort_images
 from octgraph.io.readers.signatures import is_dicom, is_heyex
@@ -27,11 +27,8 @@ def find_scans(inputs: Sequence[str], *, skip: Collection[Path] = ()) -> list[En
 
     A path that does not exist is an entry like any other, unless none of them does.
     """
-    paths = [Path(os.path.expanduser(text)) for text in inputs]  # noqa: PTH111 (never raises)
-    if not any(map(os.path.exists, (split_series(path)[0] for path in paths))):
-        raise no_such_file(paths[0])
     entries: dict[object, Entry] = {}
-    for path in paths:
+    for path in require_paths(inputs, any):
         for entry in each_scan(_entries(path, {os.path.realpath(folder) for folder in skip})):
             key = _identity(entry) if entry.name else (path, entry.rows)
             if key not in entries or (entry.rows and not entries[key].rows):

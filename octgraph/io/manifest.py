@@ -5,12 +5,12 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from octgraph.errors import InputError
+from octgraph.errors import InputError, no_such_file
 from octgraph.io.facts import STATED, Facts, parse_fact
 
 LABELS = ("surfaces", "disc", "disc_margin", "landmarks", "vessels", "vessel_marks")
@@ -108,6 +108,16 @@ def split_series(path: Path) -> tuple[Path, int | None]:
     if not numbered or os.path.lexists(path):
         return path, None
     return path.parent / numbered[1], int(numbered[2])
+
+
+def require_paths(typed: Iterable[str], how_many: Callable[[list[bool]], bool] = all) -> list[Path]:
+    """The paths that someone typed, of which `all` or `any` must exist."""
+    # Unlike those of Path, these functions never raise.
+    paths = [Path(os.path.expanduser(str(text))) for text in typed]  # noqa: PTH111
+    found = [os.path.exists(split_series(path)[0]) for path in paths]  # noqa: PTH110
+    if paths and not how_many(found):
+        raise no_such_file(paths[found.index(False)])
+    return paths
 
 
 def column_name(heading: str) -> str:
