@@ -1,6 +1,7 @@
 """Time to read one 49 × 496 × 512 scan in each format, against hashing the same files.
 
-Every read hashes its files, so 1 is the least that the ratio can be.
+Every read hashes its files, so 1 is the least that the ratio can be. Times are summed over threads,
+and leave out the child process that reads a .mat file.
 usage: python benchmarks/readers.py
 """
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from octgraph.errors import InputError
+from octgraph.garbage import uncollected
 from octgraph.io.pixels import Pixels
 from octgraph.io.readers.markup import number, parse_xml
 from octgraph.io.stored import decoding
@@ -32,6 +33,7 @@ _BY_NAME = {short: ours for ours, (_, _, short) in zip(SURFACES, _IOWA, strict=T
 _BY_LABEL = {str(label): ours for ours, (label, _, _) in zip(SURFACES, _IOWA, strict=True)}
 
 
+@uncollected()  # Every height is an element, and collecting would take six times as long.
 def read_iowa(path: Path) -> dict[str, Pixels]:
     """Heights `[y, x]` by surface, NaN in the A-scans that the file calls undefined."""
     root = parse_xml(path)

@@ -25,7 +25,7 @@ def parse_xml(path: Path) -> Element:
 def _refuse_doctype(content: bytes, path: Path) -> None:
     """Entities are declared in a DOCTYPE, which comes before the first element or not at all.
 
-    defusedxml checks the same, but with a parser in Python that takes four times as long.
+    defusedxml checks the same, but parses the whole file in Python.
     """
 
     def refuse(*_: object) -> None:
