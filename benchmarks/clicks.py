@@ -2,12 +2,13 @@
 
     python benchmarks/clicks.py [MODEL ...]
 
-Each click is grader 1's height at the point where the surfaces then lie farthest from it:
+Each click is that grader's height at the point where the surfaces then lie farthest from it:
 either anywhere, or in a B-scan that has had no click yet. "Perfect" is what a tool would give
-that knew grader 1's own line within the reach of each click.
+that knew the grader's own line within the reach of each click.
 """
 
 import sys
+from itertools import product
 
 import numpy as np
 from inputs import DATA
@@ -64,16 +65,14 @@ def main() -> None:
 
     print(f"{'error in µm against':<32}  grader 1  grader 2")
     print(f"{'grader 1':<32}{errors_um(tracings[0])}")
-    apart_um = abs(tracings[0] - tracings[1]) * row_um
     for model in sys.argv[1:] or ["hybrid", "graph", "lee2009"]:
         result = octgraph.analyse(scan, model=model)
         print(f"{model:<32}{errors_um(result.surfaces.heights.numpy())}")
-        for name, spread in (("ten clicks anywhere", False), ("ten clicks, one a B-scan", True)):
-            fixed = _clicked(result, tracings[0], spread=spread)
-            apart = np.nanmean([apart_um[SURFACES.index(e.target), e.y, e.x] for e in fixed.edits])
-            errors = errors_um(fixed.surfaces.heights.numpy())
-            print(f"  {name:<30}{errors}   (graders {apart:.0f} µm apart at the clicks)")
-            print(f"    {'perfect':<28}{errors_um(_perfect(result, fixed, tracings[0]))}")
+        for (grader, tracing), spread in product(enumerate(tracings, 1), (False, True)):
+            fixed = _clicked(result, tracing, spread=spread)
+            name = f"grader {grader}, {'one a B-scan' if spread else 'anywhere'}"
+            print(f"  {name:<30}{errors_um(fixed.surfaces.heights.numpy())}")
+            print(f"    {'perfect':<28}{errors_um(_perfect(result, fixed, tracing))}")
 
 
 if __name__ == "__main__":
