@@ -3,6 +3,7 @@
 Each time is taken in the page, from the event to the frame that shows its outcome.
 """
 
+import gc
 import os
 import shutil
 import tempfile
@@ -65,6 +66,7 @@ def time_viewer(results_folder: Path) -> dict[str, float]:
             with serving(Library(folder)) as address, _opened(browser, address) as page:
                 openings.append(page.evaluate("firstPicture / 1000"))
                 times = _time_actions(page) if opening == _OPENINGS else {}
+            gc.collect()  # A stopped server would otherwise keep its copy of the scan.
         return {"first picture": median(openings), **times}
 
 

@@ -1,7 +1,7 @@
 """Correcting a result by hand.
 
 fix = Corrections.open("results/eye")
-fix.move_surface("ilm", y=24, x=250, z=131.5)
+fix.move_surface("ilm", y=12, x=64, z=91.5)
 fix.save()
 """
 

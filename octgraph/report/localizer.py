@@ -28,11 +28,11 @@ def tracks(scan: Scan) -> Tracks | None:
     if localizer is None or positions_um is None or not positions_um.isfinite().all():
         return None
     height, width = localizer.image.shape
-    picture = Image.fromarray(stretched(localizer.image.float().numpy(force=True)))
-    picture.thumbnail(_LARGEST_PICTURE)
+    picture = Image.fromarray(localizer.image.float().numpy(force=True))
+    picture.thumbnail(_LARGEST_PICTURE, Image.Resampling.BOX)
     columns = np.linspace(0, positions_um.shape[1] - 1, _POINTS).round().astype(int).tolist()
     return Tracks(
-        data_url(picture, "jpeg"),
+        data_url(Image.fromarray(stretched(np.asarray(picture))), "jpeg"),
         width * localizer.spacing_x_um,
         height * localizer.spacing_y_um,
         positions_um[:, columns].flip(-1).round().int().tolist(),

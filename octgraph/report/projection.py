@@ -22,8 +22,7 @@ def projection(result: Result) -> NDArray[np.uint8]:
             if len(seen := np.flatnonzero(np.isfinite(line))):
                 line[:] = np.interp(np.arange(len(line)), seen, line[seen])
     tops = torch.from_numpy(np.nan_to_num(bottom, nan=volume.shape[1] / 2) - rows)
-    means = [
-        gather_band(bscan.T.float(), top, rows).mean(1)
-        for bscan, top in zip(volume, tops, strict=True)
-    ]
-    return stretched(torch.stack(means).numpy(force=True))
+    means = torch.empty_like(tops)
+    for mean, bscan, top in zip(means, volume, tops, strict=True):
+        mean[:] = gather_band(bscan.T, top, rows).mean(1)
+    return stretched(means.numpy())
