@@ -29,7 +29,7 @@ def _clicked(result: octgraph.Result, tracing: Heights, *, spread: bool) -> octg
     fix, tracing = octgraph.Corrections(result), tracing.copy()
     for _ in range(10):
         errors = abs(fix.found.surfaces.heights.numpy() - tracing)
-        surface, y, x = np.unravel_index(np.nanargmax(errors), tracing.shape)
+        surface, y, x = map(int, np.unravel_index(np.nanargmax(errors), tracing.shape))
         fix.move_surface(SURFACES[surface], y=y, x=x, z=tracing[surface, y, x])
         if spread:
             tracing[:, y] = np.nan

@@ -12,12 +12,10 @@ from pathlib import Path
 import torch
 
 from octgraph.analysis import measure
-from octgraph.disc.margin import disc_from_margin
+from octgraph.disc.margin import disc_from_margin, renewed_cup
 from octgraph.disc.pin import pin_margin
 from octgraph.errors import InputError
 from octgraph.layers.pin import Pin, pin_surface
-from octgraph.measure.opening import Canal
-from octgraph.optic_disc import Disc
 from octgraph.report.maps import has_maps
 from octgraph.report.saving import read_result, replace_result, revision_of
 from octgraph.result import Edit, Result
@@ -95,8 +93,8 @@ class Corrections:
         found = replace(
             found, surfaces=replace(found.surfaces, heights=torch.from_numpy(new).to(old))
         )
-        if found.disc:  # The cup is where the ILM lies deep, and a click near it may move that.
-            found = replace(found, disc=replace(found.disc, cup=_renewed_cup(found, found.disc)))
+        if found.disc and found.disc.opening is not None:  # Any click nearby may move the ILM.
+            found = replace(found, disc=replace(found.disc, cup=renewed_cup(found)))
         self._record(found, Edit(surface, pin.y, pin.x, float(z), float(radius_um)))
 
     def move_fovea(self, *, y: float, x: float) -> None:
@@ -171,11 +169,3 @@ class Corrections:
         most = min(_MOST_UNDOS, 1 + _MOST_UNDO_BYTES // found.surfaces.heights.nbytes)
         self._earlier = [*self._earlier, self.found][-most:]
         self.found, self._undone = found, []
-
-
-def _renewed_cup(result: Result, disc: Disc) -> torch.Tensor:
-    if disc.opening is None or "plane_um" not in result.config.get("disc", {}):
-        return disc.cup
-    canal = Canal(result.scan, disc.opening.double().numpy(force=True))
-    depth_um = canal.cup_depth_um(result.surfaces["ilm"], result.cup_plane_um)
-    return disc.disc & ~torch.from_numpy(depth_um <= 0)

@@ -163,4 +163,5 @@ def _mark(axes: Axes, marks: dict[tuple[float, float], str]) -> None:
             ha="center",
             va="center",
             weight="bold",
+            bbox=_HALO if text else None,
         )

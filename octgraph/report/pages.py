@@ -7,8 +7,6 @@ from octgraph.measure.etdrs import RADII_UM, SECTORS
 from octgraph.report.bscans import bscan_sections, central_ascan, cross_section
 from octgraph.report.directions import left_and_right
 from octgraph.report.disc import disc_section
-from octgraph.report.index import index_page as index_page
-from octgraph.report.index import is_our_page as is_our_page
 from octgraph.report.localizer import tracks
 from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, charts, has_maps
 from octgraph.report.templating import EMPTY, figure, render
