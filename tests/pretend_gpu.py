@@ -3,6 +3,7 @@
 Its tensors are plain `torch.Tensor`s over ordinary memory that is labelled as another device's.
 So torch itself refuses to hand them to NumPy, and views, autograd and MONAI work as on a GPU.
 Each operation checks its arguments, labels them as the CPU's and runs the CPU's kernel.
+Long sums differ from the CPU's in their last bit, as a GPU's do.
 """
 
 import ctypes
@@ -30,6 +31,7 @@ _TAKE_CPU_SCALARS = {"fill_", "masked_fill_", "index_fill_", "where", *_TAKE_CPU
 _REFUSE_CPU_SCALARS = {"clamp", "clamp_"}
 _NEED_FLOATS = ("mm", "bmm", "addmm", "baddbmm", "addmv", "dot", "convolution", "max_pool")
 _NEED_FLOATS += ("avg_pool", "_adaptive_avg_pool", "upsample_bi", "upsample_linear", "_upsample_bi")
+_ADD_IN_ANOTHER_ORDER = {"convolution", "mm", "bmm", "addmm", "addmv", "sum", "cumsum", "_fft_c2r"}
 
 _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -109,7 +111,10 @@ def _run(name, overload, /, *args, **kwargs):
             original.data = _relabelled(value, _DLPACK_OTHER)
         return original
 
-    return lift(op(*lower(args), **{key: lower(value) for key, value in kwargs.items()}))
+    result = op(*lower(args), **{key: lower(value) for key, value in kwargs.items()})
+    if name in _ADD_IN_ANOTHER_ORDER and result.dtype == torch.float32:
+        result.view(torch.int32).bitwise_xor_(result != result.round())  # whole sums are exact
+    return lift(result)
 
 
 def _check(name, op, args, kwargs):
