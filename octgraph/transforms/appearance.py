@@ -17,7 +17,7 @@ class Repaint(Augmentation):
 
     def change(self, data: dict[Hashable, Any]) -> None:
         image = data[self.image_key]
-        data[self.image_key] = like(image, self.paint(plain(image)), {})
+        data[self.image_key] = like(image, self.paint(plain(image)))
 
     @abstractmethod
     def paint(self, image: Tensor) -> Tensor: ...

@@ -62,5 +62,5 @@ class RandFunctiond(Augmentation):
         image, heights = data[self.image_key], data[self.label_key]
         rng = np.random.default_rng(self.R.randint(2**31 - 1))
         new_image, new_heights = self.function(plain(image).clone(), plain(heights).clone(), rng)
-        data[self.image_key] = like(image, new_image, {})
-        data[self.label_key] = like(heights, new_heights, {})
+        data[self.image_key] = like(image, new_image)
+        data[self.label_key] = like(heights, new_heights)

@@ -21,8 +21,10 @@ from octgraph.errors import NoRetinaError, SettingError
 from octgraph.layers.locate import locate_retina
 from octgraph.ops.bands import unflatten
 from octgraph.surfaces import Heights, Surfaces
-from octgraph.transforms.layers import HEIGHTS, IMAGE, surface_index
+from octgraph.transforms.layers import surface_index
 from octgraph.transforms.tensors import (
+    HEIGHTS,
+    IMAGE,
     as_scan,
     bare,
     en_face,
@@ -67,7 +69,7 @@ class _Framing(MapTransform, InvertibleTransform):
     def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         changed = dict(data)
         for key in self.key_iterator(changed):
-            tensor = like(data[key], bare(data[key]), {})
+            tensor = like(data[key], bare(data[key]))
             plan = self.pop_transform(tensor)[TraceKeys.EXTRA_INFO]
             changed[key] = self.move(tensor, plan, back=True)
         return changed
@@ -108,7 +110,7 @@ class Flattend(_Framing):
     def move(self, tensor: Tensor, plan: Mapping[str, Any], *, back: bool) -> Tensor:
         shifts = bare(plan["shifts"]).to(tensor.device) * (-1 if back else 1)
         values = bare(tensor)
-        return like(tensor, values + shifts if values.ndim == 3 else unflatten(values, -shifts), {})
+        return like(tensor, values + shifts if values.ndim == 3 else unflatten(values, -shifts))
 
 
 class CropRetinad(_Framing):

@@ -16,6 +16,8 @@ from octgraph.ops.projection import mean_between
 from octgraph.scan import Geometry
 from octgraph.surfaces import LAYERS, SURFACES, Surfaces
 from octgraph.transforms.tensors import (
+    HEIGHTS,
+    IMAGE,
     as_scan,
     bare,
     en_face,
@@ -25,8 +27,6 @@ from octgraph.transforms.tensors import (
     spacing_um,
     with_affine,
 )
-
-IMAGE, HEIGHTS = "[channel, y, z, x]", "[surface, y, x]"
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ class ThicknessMapd(Transform):
         _, x, z = spacing_um(heights)
         maps = thickness_maps(Surfaces(plain(heights)), Geometry(spacing_x_um=x, spacing_z_um=z))
         chosen = torch.from_numpy(np.stack([maps[layer] for layer in self.layers]))
-        return {**data, self.output_key: like(heights, chosen.to(heights.device), {})}
+        return {**data, self.output_key: like(heights, chosen.to(heights.device))}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -105,7 +105,7 @@ class SurfacesToMaskd(Transform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image = with_affine(data[self.image_key], IMAGE)
         mask = surfaces_to_mask(heights_in(image, data[self.heights_key]), image.shape[-2])
-        return {**data, self.output_key: like(image, mask[None], {})}
+        return {**data, self.output_key: like(image, mask[None])}
 
 
 @dataclass(eq=False, kw_only=True)

@@ -14,7 +14,7 @@ from octgraph.io.facts import FACTS, parse_facts
 from octgraph.io.manifest import read_manifest
 from octgraph.io.reading import read
 from octgraph.io.tracings import TracingFormat, check_tracing, read_tracing
-from octgraph.transforms.tensors import as_image, en_face, with_affine
+from octgraph.transforms.tensors import IMAGE, as_image, en_face, with_affine
 
 
 def manifest_items(path: str | Path) -> list[dict[str, Any]]:
@@ -71,7 +71,7 @@ class LoadTracingd(MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         changed = dict(data)
-        image = with_affine(data[self.image_key], "[channel, y, z, x]")
+        image = with_affine(data[self.image_key], IMAGE)
         for key in self.key_iterator(changed):
             paths = [data[key]] if isinstance(data[key], str | Path) else data[key]
             graders = np.stack([self._read(Path(path), image.shape[1:]) for path in paths])

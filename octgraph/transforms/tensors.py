@@ -16,6 +16,8 @@ from octgraph.io.facts import parse_facts
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Heights
 
+IMAGE, HEIGHTS = "[channel, y, z, x]", "[surface, y, x]"
+
 _SWAP = [0, 2, 1, 3]
 """Between (y, z, x) and (y, x, z)."""
 
@@ -38,7 +40,7 @@ def as_image(scan: Scan) -> MetaTensor:
 
 def as_scan(image: Tensor) -> Scan:
     """The scan in an image `[1, y, z, x]`, with the spacing that its affine has now."""
-    image = with_affine(image, "[channel, y, z, x]")
+    image = with_affine(image, IMAGE)
     if len(image) != 1:
         raise InputError(f"A scan has one channel, but this image has {len(image)}.")
     y, z, x = spacing_um(image)
@@ -99,7 +101,9 @@ def plain(tensor: Tensor) -> Tensor:
     return bare(tensor).float()
 
 
-def like(source: Tensor, values: Tensor, moves: Mapping[int, tuple[float, float]]) -> Tensor:
+def like(
+    source: Tensor, values: Tensor, moves: Mapping[int, tuple[float, float]] | None = None
+) -> Tensor:
     """`values` with the metadata of `source`, if it has any.
 
     `moves` gives (step, start), such that old index = start + step × new index. Its keys are axes
@@ -108,7 +112,7 @@ def like(source: Tensor, values: Tensor, moves: Mapping[int, tuple[float, float]
     if not isinstance(source, MetaTensor):
         return values
     to_old = torch.eye(len(source.affine), dtype=torch.float64, device=source.affine.device)
-    for axis, (step, start) in moves.items():
+    for axis, (step, start) in (moves or {}).items():
         row = source.ndim - 1 + axis
         to_old[row, row], to_old[row, -1] = step, start
     moved = MetaTensor(values)
