@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 
 from octgraph.config import build_choice, build_model, compose, settings_of
 from octgraph.device import CPU, moved, on_device, usable_gpus
+from octgraph.disc.finding import find_disc, segment_about_disc, with_region
 from octgraph.errors import InputError, NoRetinaError
 from octgraph.io.exports import chosen_formats
 from octgraph.io.facts import contradictions, estimates
@@ -22,7 +23,6 @@ from octgraph.measure.thickness import thickness_maps
 from octgraph.measure.uneven import on_even_rows
 from octgraph.models.base import LayerModel
 from octgraph.models.disc import DiscModel
-from octgraph.models.nerve_head import find_disc, segment_about_disc, with_region
 from octgraph.models.vessels import VesselModel
 from octgraph.result import Result
 from octgraph.scan import Scan
@@ -91,7 +91,8 @@ class Analyser:
         models = self.model, self.disc_model, self.vessel_model
         layer_model, disc_model, vessel_model = moved(models, device)
         watch = _Stopwatch()
-        there = with_region(replace(scan, volume=scan.volume.to(device)))
+        there = replace(scan, volume=scan.volume.to(device))
+        there = with_region(there, solver=self.settings["solver"])
         outlined = find_disc(there, disc_model)
         watch.lap("disc")
         surfaces = segment_about_disc(there, layer_model, outlined)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
+import numpy as np
+
 from octgraph.errors import InputError
 from octgraph.surfaces import Surfaces
 
@@ -87,13 +89,7 @@ class Scan:
     """The scanner's own surfaces."""
 
     def __post_init__(self) -> None:
-        import torch
-
-        volume = torch.as_tensor(self.volume)
-        # torch can hold these types, but hardly compute with them.
-        if volume.dtype in (torch.bool, torch.uint16, torch.uint32, torch.uint64):
-            volume = volume.float()
-        object.__setattr__(self, "volume", volume)
+        object.__setattr__(self, "volume", _as_volume(self.volume))
         if self.volume.ndim != 3 or self.volume.numel() == 0:
             raise InputError(
                 f"{self.path or 'A scan'} must have the axes [B-scan, depth, A-scan], "
@@ -104,3 +100,18 @@ class Scan:
         from octgraph.report.figures import scan_html
 
         return scan_html(self)
+
+
+def _as_volume(values: Any) -> Volume:
+    import torch
+
+    if isinstance(values, np.ndarray):
+        is_flipped = any(stride < 0 for stride in values.strides)
+        if is_flipped or not values.dtype.isnative:  # torch takes neither
+            values = values.astype(values.dtype.newbyteorder("="))
+    volume = torch.as_tensor(values)
+    if volume.is_complex():
+        raise InputError("A scan holds brightness as a viewer shows it, not complex numbers.")
+    # torch can hold these types, but hardly compute with them.
+    is_unwieldy = volume.dtype in (torch.bool, torch.uint16, torch.uint32, torch.uint64)
+    return volume.float() if is_unwieldy else volume

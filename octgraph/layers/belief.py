@@ -7,6 +7,8 @@ all of it that the search needs, in a twentieth of the memory.
 import torch
 from torch import Tensor
 
+from octgraph.ops.slabs import by_slabs
+
 QUANTILES = 9
 """Odd, so that the middle one is the median."""
 
@@ -28,7 +30,8 @@ def quantiles(scores: Tensor) -> Tensor:
 
 def expected_error(belief: Tensor, heights: Tensor) -> Tensor:
     """The mean distance of `heights [...]` from the quantiles `belief [..., QUANTILES]`."""
-    return (belief - heights.unsqueeze(-1)).abs_().mean(-1)
+    pairs = torch.broadcast_tensors(belief, heights.unsqueeze(-1))
+    return by_slabs(lambda rows, at: (rows - at).abs_().mean(-1), *pairs)
 
 
 def belief_loss(scores: Tensor, heights: Tensor, *, distance_weight: float) -> Tensor:

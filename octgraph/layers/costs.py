@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from octgraph.layers.ranges import check_range
 from octgraph.ops.filters import box, correlate, gaussian, window_mean
 
 AVERAGING_UM = 30
@@ -34,6 +35,9 @@ class Cost:
     pull: float = 0
     expected_um: float = 0
 
+    def __post_init__(self) -> None:
+        check_range(0, 2000, edge_um=self.edge_um, above_um=self.above_um, below_um=self.below_um)
+
     @property
     def reach_um(self) -> float:
         """How far from a surface the cost looks."""
@@ -62,8 +66,8 @@ class Cost:
 
     def _attraction(self, columns: Tensor, row_um: float) -> Tensor:
         rise = correlate(gaussian(columns, self.edge_um / row_um, -1), [-1, 0, 1], -1)
-        return (
-            self.edge * 10 / (2 * row_um) * rise
-            + self.above * window_mean(columns, -self.above_um / row_um)
-            + self.below * window_mean(columns, self.below_um / row_um)
-        )
+        attraction = self.edge * 10 / (2 * row_um) * rise
+        for weight, length_um in ((self.above, -self.above_um), (self.below, self.below_um)):
+            if weight and length_um:
+                attraction += weight * window_mean(columns, length_um / row_um)
+        return attraction

@@ -13,6 +13,7 @@ from octgraph.graph import optimal_surfaces
 from octgraph.layers.belief import QUANTILES, expected_error
 from octgraph.ops.curves import smooth_curves
 from octgraph.ops.filters import gaussian
+from octgraph.ops.slabs import by_slabs
 from octgraph.scan import Geometry
 from octgraph.surfaces import SURFACES, Heights
 
@@ -39,18 +40,12 @@ def searched_heights(belief: Tensor, geometry: Geometry, *, slope: float, solver
     column or B-scan that disagrees with its neighbours is overruled.
     """
     row_um, x_um, y_um = geometry.spacing_z_um, geometry.spacing_x_um, geometry.bscan_step_um
-    alone = column_heights(belief)
-    guide = _running_median(alone, x_um, dim=2)
     rise_x, rise_y = (math.ceil(slope * (um or 0) / row_um) for um in (x_um, y_um))
-    if y_um:
-        # What all surfaces of a B-scan share is the eye's motion, and no disagreement.
-        shared = guide.diff(dim=1, prepend=guide[:, :1]).median(0).values.cumsum(0)
-        guide = _running_median(guide - shared, y_um, dim=1) + shared
-    guide = in_order(guide, expected_error(belief, guide)).round().long()
+    alone, guide = column_heights(belief), _guide(belief, x_um, y_um)
 
     # The guide keeps every limit, so a band that holds it always has a solution.
     reach = math.ceil(REACH_UM / row_um) + rise_y
-    wanted = alone.round().long().clamp(guide - reach, guide + reach)
+    wanted = alone.round().int().clamp(guide - reach, guide + reach)
     first, last = wanted.minimum(guide) - 1, wanted.maximum(guide) + 1
     cost = _costs(belief, first, last)
 
@@ -64,6 +59,16 @@ def searched_heights(belief: Tensor, geometry: Geometry, *, slope: float, solver
     return alone.clamp(found - 1, found + 1)
 
 
+def _guide(belief: Tensor, x_um: float, y_um: float | None) -> Tensor:
+    """Whole rows, in order: the running median of the columns' own choices."""
+    guide = _running_median(column_heights(belief), x_um, dim=2)
+    if y_um:
+        # What all surfaces of a B-scan share is the eye's motion, and no disagreement.
+        shared = guide.diff(dim=1, prepend=guide[:, :1]).median(0).values.cumsum(0)
+        guide = _running_median(guide - shared, y_um, dim=1) + shared
+    return in_order(guide, expected_error(belief, guide)).round().int()
+
+
 def _costs(belief: Tensor, first: Tensor, last: Tensor) -> Tensor:
     """The expected error `[surface, y, x, row]` from `first` to `last`, and zero beyond."""
     cost = belief.new_zeros(first.numel(), int((last - first).max()) + 1)
@@ -73,7 +78,7 @@ def _costs(belief: Tensor, first: Tensor, last: Tensor) -> Tensor:
     for row in range(cost.shape[-1]):
         cost[columns, row] = expected_error(beliefs, heights + row)
         (kept,) = (heights + row < ends).nonzero(as_tuple=True)
-        if len(kept) < len(columns):
+        if 0 < len(kept) < len(columns):
             columns, beliefs, heights, ends = (x[kept] for x in (columns, beliefs, heights, ends))
     return cost.view(*first.shape, -1)
 
@@ -117,4 +122,5 @@ def layerless(error: Tensor, geometry: Geometry) -> Tensor:
 def _running_median(heights: Heights, spacing_um: float, dim: int) -> Heights:
     size, radius = heights.shape[dim], max(1, round(AGREEMENT_UM / 2 / spacing_um))
     padded = torch.arange(-radius, size + radius, device=heights.device).clamp(0, size - 1)
-    return heights.index_select(dim, padded).unfold(dim, 2 * radius + 1, 1).median(-1).values
+    windows = heights.index_select(dim, padded).unfold(dim, 2 * radius + 1, 1)
+    return by_slabs(lambda slab: slab.median(-1).values, windows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from octgraph.layers.ranges import check_range
 from octgraph.layers.recipe import Workspace
 from octgraph.ops.splines import thin_plate_spline
 from octgraph.surfaces import Heights
@@ -24,6 +25,9 @@ class RepairFovea:
     surfaces: Sequence[str]
     radius_um: float
     depth_um: float
+
+    def __post_init__(self) -> None:
+        check_range(0, 10_000, radius_um=self.radius_um, depth_um=self.depth_um)
 
     def __call__(self, work: Workspace) -> dict[str, Heights]:
         geometry, seen = work.geometry, work.retina.inner_visible & work.retina.outer_visible

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from octgraph.errors import SettingError
 from octgraph.layers.locate import Retina
+from octgraph.layers.ranges import check_range
 from octgraph.ops.curves import lower_envelope, smooth_curves
 from octgraph.ops.filters import gaussian
 from octgraph.ops.resample import pool, pooling_factor, to_level, unpool
+from octgraph.ops.slabs import slab_rows
 from octgraph.scan import Geometry
 from octgraph.surfaces import Heights
 
@@ -61,20 +62,14 @@ class Frame:
     blend_y_um: float = 20.0
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            least = 1 if name.startswith("spacing") else 0
-            if not least <= value <= 1000:
-                raise SettingError(f"frame.{name} must lie from {least} to 1000, not {value}.")
+        check_range(1, 1000, spacing_z_um=self.spacing_z_um, spacing_x_um=self.spacing_x_um)
+        check_range(0, 1000, above_um=self.above_um, below_um=self.below_um)
+        check_range(0, 1000, blend_y_um=self.blend_y_um)
 
     def __call__(self, retina: Retina, geometry: Geometry) -> Framed:
         z_um, x_um = geometry.spacing_z_um, geometry.spacing_x_um
-        trust = retina.clarity**2  # the bright band is bridged across the disc
-        course = smooth_curves(retina.rpe, trust, BEND_UM / x_um)
-        # Under a detachment the bright band rises, and Bruch's membrane does not.
-        floor = lower_envelope(retina.rpe, trust, BEND_UM / x_um, 20 / z_um)
-        floor = floor.maximum(retina.rpe).maximum(retina.ilm)
-        highest = (retina.ilm - course).where(retina.visible, 0).amin(1) * z_um - self.above_um
-        lowest = (floor - course).where(retina.visible, 0).amax(1) * z_um + self.below_um
+        course, highest, lowest = _extent(retina, geometry)
+        highest, lowest = highest - self.above_um, lowest + self.below_um
         start_um = float(highest.min())
         spans = [
             slice(math.floor(first), math.ceil(last) + 1)
@@ -87,20 +82,31 @@ class Frame:
         x_factor = pooling_factor(self.spacing_x_um, x_um)
         steps = row_step * torch.arange(max(span.stop for span in spans), device=top.device)
         z_factor = pooling_factor(self.spacing_z_um, z_um)
-        images = torch.stack(
-            [
-                pool(_sample(retina, y, top[y] + steps[:, None], z_factor), x_factor, -1)
-                for y in range(len(top))
-            ]
-        )
+        images = top.new_empty(len(top), len(steps), math.ceil(top.shape[1] / x_factor))
+        for y, image in enumerate(images):
+            image.copy_(pool(_sample(retina, y, top[y] + steps[:, None], z_factor), x_factor, -1))
         if geometry.bscan_step_um:
-            images = gaussian(images, self.blend_y_um / geometry.bscan_step_um, dim=0)
+            for slab in images.split(slab_rows(images[:, 0].numel(), images), dim=1):
+                slab.copy_(gaussian(slab, self.blend_y_um / geometry.bscan_step_um, dim=0))
         spacing = Geometry(
             spacing_x_um=x_factor * x_um,
             spacing_z_um=self.spacing_z_um,
             spacing_y_um=geometry.bscan_step_um,
         )
         return Framed(images[:, None], spans, top, row_step, x_factor, spacing)
+
+
+def _extent(retina: Retina, geometry: Geometry) -> tuple[Heights, Tensor, Tensor]:
+    """The retina's smooth course, and how many µm under it each B-scan's tissue starts and ends."""
+    z_um, bend = geometry.spacing_z_um, BEND_UM / geometry.spacing_x_um
+    trust = retina.clarity**2  # the bright band is bridged across the disc
+    course = smooth_curves(retina.rpe, trust, bend)
+    # Under a detachment the bright band rises, and Bruch's membrane does not.
+    floor = lower_envelope(retina.rpe, trust, bend, 20 / z_um)
+    floor = floor.maximum(retina.rpe).maximum(retina.ilm)
+    highest = (retina.ilm - course).where(retina.visible, 0).amin(1) * z_um
+    lowest = (floor - course).where(retina.visible, 0).amax(1) * z_um
+    return course, highest, lowest
 
 
 def _sample(retina: Retina, y: int, heights: Tensor, z_factor: int) -> Tensor:

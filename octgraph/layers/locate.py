@@ -59,12 +59,10 @@ class Retina:
 
 def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
     """Find the ILM and the bright outer band on a coarse grid, or raise `NoRetinaError`."""
-    geometry = scan.geometry
+    geometry, width = scan.geometry, scan.volume.shape[2]
+    _check_depth(scan)
     volume, first_row, last_row = remove_borders(scan.volume)
-    depth, width = volume.shape[1:]
     no_retina = NoRetinaError(f"{scan.path or 'The image'} shows no retina.")
-    if depth * geometry.spacing_z_um < 2 * THINNEST_RETINA_UM:
-        raise no_retina
 
     z_factor = pooling_factor(ROW_UM, geometry.spacing_z_um)
     x_factor = pooling_factor(COLUMN_UM, geometry.spacing_x_um)
@@ -108,6 +106,15 @@ def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
         dark=dark,
         bright=bright,
     )
+
+
+def _check_depth(scan: Scan) -> None:
+    rows, row_um = scan.volume.shape[1], scan.geometry.spacing_z_um
+    if rows * row_um < 2 * THINNEST_RETINA_UM or row_um > THINNEST_RETINA_UM:
+        raise NoRetinaError(
+            f"{scan.path or 'The image'} shows no retina: {rows} rows of {row_um:g} µm cannot "
+            "hold one. Check spacing_z_um and the order of the axes."
+        )
 
 
 def _levels(coarse: Tensor) -> tuple[float, float, float]:

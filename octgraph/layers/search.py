@@ -13,11 +13,14 @@ from octgraph.graph import optimal_surfaces
 from octgraph.layers.costs import Cost
 from octgraph.layers.level import Level
 from octgraph.layers.limits import least_heights
+from octgraph.layers.ranges import check_range
 from octgraph.layers.recipe import Blend, Workspace
 from octgraph.layers.smooth import smooth_surface
 from octgraph.ops.resample import from_level, to_level
 from octgraph.ops.subvoxel import refine_minimum
 from octgraph.surfaces import Heights
+
+_DEEPEST_UM = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +44,17 @@ class Target(Cost):
     gap_um: Sequence[float] = (0, 2000)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name, limits in (("within_um", self.within_um), ("gap_um", self.gap_um)):
             if len(limits) != 2 or limits[0] > limits[1]:
                 raise SettingError(f"{name} must be [least, most], not {list(limits)}.")
         if math.isinf(self.within_um[1] - self.within_um[0]) and not (self.under and self.over):
             raise SettingError("A surface needs within_um, or both under and over.")
-        if self.slope < 0:
-            raise SettingError(f"slope cannot be negative, but is {self.slope}.")
+        check_range(0, 100, slope=self.slope)
+        for limit in self.gap_um:
+            check_range(-_DEEPEST_UM, _DEEPEST_UM, gap_um=limit)
+        for limit in filter(math.isfinite, self.within_um):
+            check_range(-_DEEPEST_UM, _DEEPEST_UM, within_um=limit)
 
 
 class Search:
@@ -76,6 +83,10 @@ class Search:
         smooth_um: float = 0,
         subvoxel: bool = True,
     ) -> None:
+        if not find:
+            raise SettingError("find must name at least one surface.")
+        check_range(0, 10_000, row_um=row_um, column_um=column_um, guide_um=guide_um)
+        check_range(0, 10_000, blur_um=blur_um, smooth_um=smooth_um)
         self.guide, self.guide_um = guide, guide_um
         self.targets = {name: Target(**settings) for name, settings in find.items()}
         self.row_um, self.column_um = row_um, column_um

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from octgraph.layers.locate import Retina
+from octgraph.layers.ranges import check_range
 from octgraph.layers.recipe import Blend, Workspace
 from octgraph.ops.curves import lower_envelope, smooth_curves
 from octgraph.ops.filters import box, correlate
@@ -31,6 +32,10 @@ class Envelope:
     into: str
     length_um: float
     lift_um: float
+
+    def __post_init__(self) -> None:
+        check_range(0, 10_000, length_um=self.length_um)
+        check_range(0.1, 10_000, lift_um=self.lift_um)
 
     def __call__(self, work: Workspace) -> dict[str, Heights]:
         geometry, weights = work.geometry, _resting(work.retina, work.geometry)

@@ -1,10 +1,13 @@
 """The one interface of all layer models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+import torch
 from torch import Tensor, nn
 
+from octgraph.device import full_precision
 from octgraph.scan import Scan
 from octgraph.surfaces import Heights, Surfaces
 
@@ -35,3 +38,16 @@ class LearnedLayerModel(LayerModel):
     @abstractmethod
     def loss(self, images: Tensor, heights: Tensor) -> Tensor:
         """The training loss of a batch of examples."""
+
+
+@contextmanager
+def inferring(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode in full float32, also within a training loop that uses less."""
+    was_training = model.training
+    no_autocast = torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False)
+    try:
+        with torch.no_grad(), no_autocast[0], no_autocast[1], full_precision():
+            model.eval()
+            yield
+    finally:
+        model.train(was_training)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from octgraph.device import full_precision
 from octgraph.errors import SettingError
 from octgraph.layers.decode import layerless, steadied
 from octgraph.layers.finish import finish
 from octgraph.layers.frame import Frame, Framed
-from octgraph.layers.locate import locate_retina
-from octgraph.models.base import LearnedLayerModel
+from octgraph.layers.locate import Retina, locate_retina
+from octgraph.layers.ranges import check_range
+from octgraph.models.base import LearnedLayerModel, inferring
 from octgraph.models.saved import load_weights
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES, Heights, Surfaces
@@ -48,10 +48,8 @@ class FramedModel(LearnedLayerModel):
         weights: str | None,
     ) -> None:
         super().__init__()
-        if multiple < 1:
-            raise SettingError(f"multiple must be at least 1, not {multiple}.")
-        if not 0 <= smoothing_um <= 1000:
-            raise SettingError(f"smoothing_um must lie from 0 to 1000, not {smoothing_um}.")
+        check_range(1, 1024, multiple=multiple)
+        check_range(0, 1000, smoothing_um=smoothing_um)
         self.network, self.channels, self.solver = network, channels, solver
         self.frame, self.smoothing_um, self.multiple = frame or Frame(), smoothing_um, multiple
         for kernel in network.parameters():
@@ -97,19 +95,20 @@ class FramedModel(LearnedLayerModel):
                 "This model has no weights yet. Train it with "
                 "`octgraph train MANIFEST model=NAME output=FOLDER`, then use model=FOLDER."
             )
-        retina = locate_retina(scan, solver=self.solver)
-        framed = self.frame(retina, scan.geometry)
-        was_training, where = self.training, next(self.parameters()).device.type
-        try:
-            with torch.no_grad(), torch.autocast(where, enabled=False), full_precision():
-                heights, error = self.eval().decode(framed)
-        finally:
-            self.train(was_training)
+        with inferring(self):
+            retina = locate_retina(scan, solver=self.solver)
+            framed = self.frame(retina, scan.geometry)
+            return self._on_scan(*self.decode(framed), framed, retina, scan.geometry.spacing_z_um)
+
+    def _on_scan(
+        self, heights: Heights, error: Tensor, framed: Framed, retina: Retina, row_um: float
+    ) -> Surfaces:
+        """What was decoded in the frame: smoothed, on the scan's grid, and NaN where unseen."""
         heights = steadied(heights, error, self.smoothing_um / framed.geometry.spacing_x_um)
         heights = framed.to_scan(heights)
         heights[1:, framed.widen(layerless(error, framed.geometry).float()) > 0.5] = torch.nan
         # The image's top edge passes for an ILM where it cuts through the retina.
-        clear = heights[0] > retina.first_row + LEAST_VITREOUS_UM / scan.geometry.spacing_z_um
+        clear = heights[0] > retina.first_row + LEAST_VITREOUS_UM / row_um
         heights[self.untaught] = torch.nan
         heights = finish(heights, replace(retina, inner_visible=retina.inner_visible & clear))
         error_um = framed.widen(error).clamp(min=0) * self.frame.spacing_z_um

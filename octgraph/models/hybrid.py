@@ -8,6 +8,7 @@ from octgraph.errors import SettingError
 from octgraph.layers.belief import belief_loss, expected_error, quantiles
 from octgraph.layers.decode import column_heights, searched_heights
 from octgraph.layers.frame import Frame, Framed
+from octgraph.layers.ranges import check_range
 from octgraph.models.framed import FramedModel
 from octgraph.surfaces import SURFACES, Heights
 
@@ -34,8 +35,7 @@ class HybridModel(FramedModel):
     ) -> None:
         if decoding not in ("graph", "column"):
             raise SettingError(f"decoding must be graph or column, not {decoding!r}.")
-        if not 0 <= slope <= 10:
-            raise SettingError(f"slope must lie from 0 to 10, not {slope}.")
+        check_range(0, 10, slope=slope)
         super().__init__(
             network,
             channels=len(SURFACES),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from octgraph.layers.recipe import Step, run_recipe
-from octgraph.models.base import LayerModel
+from octgraph.models.base import LayerModel, inferring
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
 
@@ -17,4 +17,5 @@ class RecipeModel(LayerModel):
         self.solver = solver
 
     def segment(self, scan: Scan) -> Surfaces:
-        return run_recipe(scan, self.steps, solver=self.solver)
+        with inferring(self):
+            return run_recipe(scan, self.steps, solver=self.solver)

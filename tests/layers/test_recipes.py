@@ -116,7 +116,9 @@ def test_heights_are_nan_where_the_retina_leaves_the_image(model, eye, rows):
 def test_the_scale_and_type_of_the_pixels_do_not_matter(model, eye):
     scan = eye[0]
     expected = model.segment(scan).heights
-    for volume in (scan.volume / 255 - 0.5, scan.volume.numpy().astype(np.uint16) * 257):
+    wide = scan.volume.numpy().astype(np.uint16) * 257
+    flipped_view = wide[:, ::-1].copy()[:, ::-1]
+    for volume in (scan.volume / 255 - 0.5, wide.astype(">u2"), flipped_view):
         found = model.segment(replace(scan, volume=volume)).heights
         assert (found - expected).abs().nanmean() < 0.1
 
@@ -164,6 +166,29 @@ def test_both_solvers_give_the_same_surfaces(model, name, eye):
     scan = replace(eye[0], volume=eye[0].volume[10:14])
     reference = build(f"model={name}", "solver=pymaxflow").segment(scan)
     torch.testing.assert_close(reference.heights, model.segment(scan).heights, equal_nan=True)
+
+
+@pytest.mark.parametrize("row_um", [0.00387, 3870])
+def test_a_spacing_in_another_unit_is_suspected(eye, row_um):
+    geometry = replace(eye[0].geometry, spacing_z_um=row_um)
+    with pytest.raises(NoRetinaError, match="Check spacing_z_um"):
+        locate_retina(replace(eye[0], geometry=geometry))
+
+
+@pytest.mark.parametrize(
+    "fault", ["ilm.blur_um=-1", "ilm.find.ilm.above_um=-5", "membrane.lift_um=0"]
+)
+def test_an_impossible_setting_is_named(fault):
+    with pytest.raises(SettingError, match=fault.partition("=")[0].rpartition(".")[2]):
+        build("model=graph", f"model.steps.{fault}")
+
+
+@pytest.mark.parametrize("kind", ["graph", "hybrid"])
+def test_a_callers_mixed_precision_changes_nothing(kind, eye):
+    model, scan = build(f"model={kind}"), replace(eye[0], volume=eye[0].volume[:2])
+    with torch.autocast("cpu"):
+        mixed = model.segment(scan).heights
+    torch.testing.assert_close(mixed, model.segment(scan).heights, rtol=0, atol=0, equal_nan=True)
 
 
 def test_a_step_that_uses_an_unknown_surface_is_named(eye):
