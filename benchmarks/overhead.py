@@ -18,9 +18,11 @@ from pathlib import Path
 import torch
 
 from octgraph.config import build_model, compose
+from octgraph.device import CPU
 from octgraph.experiment.data.loaders import ScanData
 from octgraph.experiment.fitting import loop
 from octgraph.experiment.fitting.method import Method
+from octgraph.experiment.fitting.processes import Team
 from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.scan import Scan
 from octgraph.simulate import simulate_eye
@@ -69,7 +71,7 @@ def segmenting(name: str, scanner: str, repeats: int, clock: Clock) -> None:
     ways = {
         "plain": plain,
         "transform": lambda: transform({"image": as_image(scan)}),
-        "Lightning": lambda: loop.predict(model, ScanData(test=[Loaded(scan)]), plain, "cpu"),
+        "Lightning": lambda: loop.predict(model, ScanData(test=[Loaded(scan)]), plain, CPU),
     }
     race(f"{name} on {'×'.join(map(str, scan.volume.shape))}", ways, repeats, clock)
 
@@ -77,8 +79,8 @@ def segmenting(name: str, scanner: str, repeats: int, clock: Clock) -> None:
 def fitting(name: str, steps: int, repeats: int, clock: Clock, scratch: Path) -> None:
     """The same batches, by a bare loop and by `train`'s, with its set-up and its checkpoint."""
     settings = [f"model={name}", "model.weights=null", f"fit.steps={steps}"]
-    settings += ["data.simulated.eyes=8", f"data.cache='{scratch}'", "trainer.accelerator=cpu"]
-    method, turns = Method(compose("train", settings), LayerTask()), count()
+    settings += ["data.simulated.eyes=8", f"data.cache='{scratch}'", "device=cpu"]
+    method, turns = Method(compose("train", settings), LayerTask(), Team()), count()
 
     def batches() -> list[dict[str, torch.Tensor]]:
         return list(method.data(method.build(), [], [], seed=0).train_dataloader())
@@ -97,7 +99,7 @@ def fitting(name: str, steps: int, repeats: int, clock: Clock, scratch: Path) ->
     def lightning() -> None:
         model, checkpoint = method.build(), scratch / f"{name}{next(turns)}.checkpoint"
         data = method.data(model, [], [], seed=0)
-        loop.fit(model, data, method.descent, checkpoint, lambda *_: None)
+        loop.fit(model, data, method.descent, method.team, checkpoint, lambda *_: None)
 
     ways = {"plain": plain, "Lightning": lightning, "batches alone": batches}
     race(f"{steps} steps of fitting {name}", ways, repeats, clock)

@@ -34,6 +34,7 @@ data:
   manifest: null # or the bare argument
   workers: 0 # processes that load and augment
   cache: ${oc.env:XDG_CACHE_HOME,'~/.cache'}/octgraph/examples
+  cache_gb: 20 # above this, a run ends by removing what has lain unused for longest
   simulated: # eyes that join the training side of every fold; conf/simulator/ draws them
     eyes: 0
     share: 0.5 # of each batch
@@ -46,7 +47,9 @@ fit:
   check_every: 100 # steps between validations, logs and checkpoints
 
 trainer: # arguments of Lightning's Trainer
-  accelerator: auto
+  devices: null # 2 or more fit in as many processes under DDP, each with its own batch and GPU
+  strategy: null # ddp, which devices implies
+  accelerator: ${device} # Lightning's name for device
   precision: 32-true # bf16-mixed is quicker on GPUs and recent CPUs
   gradient_clip_val: 1.0
 

@@ -1,11 +1,12 @@
 # @package _global_
 # Adapts existing weights to your own scanner and tracings.
-#   octgraph train data/manifest.csv experiment=adapt start=shipped output=runs/mine
+#   octgraph train data/manifest.csv experiment=adapt output=runs/mine
 defaults:
   - override /model: hybrid
   - override /augment: diseases
   - override /optimizer: muon
 
+start: shipped # or a run's folder
 augment:
   paint:
     prob: 0.7

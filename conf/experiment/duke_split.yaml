@@ -1,6 +1,6 @@
 # @package _global_
 # Adapts the shipped weights to five eyes with diabetic oedema, and tests on the five others.
-#   octgraph train duke_dme/manifest.csv experiment=duke_split start=shipped
+#   octgraph train duke_dme/manifest.csv experiment=duke_split
 defaults:
   - adapt
 

@@ -1,9 +1,10 @@
 # @package _global_
 # The second stage of the shipped weights, which adds real, healthy eyes.
-#   octgraph train tian_healthy/manifest.csv experiment=shipped start=runs/simulated
+#   octgraph train tian_healthy/manifest.csv experiment=shipped
 defaults:
   - simulated
 
+start: runs/simulated # the first stage
 data:
   simulated:
     share: 0.6

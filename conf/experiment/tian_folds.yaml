@@ -1,9 +1,10 @@
 # @package _global_
 # Cross-validation on healthy eyes, from weights that saw no real eye.
-#   octgraph train tian_healthy/manifest.csv experiment=tian_folds start=runs/simulated
+#   octgraph train tian_healthy/manifest.csv experiment=tian_folds
 defaults:
   - adapt
 
+start: runs/simulated # from experiment=simulated
 cv:
   folds: 4
 final: false

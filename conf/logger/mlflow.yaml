@@ -1,4 +1,4 @@
-# MLflow beside the default loggers. It needs octgraph[mlflow].
+# MLflow beside the default loggers. It needs pip install ".[mlflow]".
 defaults:
   - default
 

@@ -7,6 +7,7 @@ usage: octgraph evaluate MANIFEST [KEY=VALUE ...]
   predictions=FOLDER     score these masks or heights instead, each named after its scan
   task=disc              what the predictions are of: layers (default), disc or vessels
   output=FOLDER          a new folder for the run (default: runs/NAME)
+  device=cuda            or cpu; auto takes a GPU if there is one
   select.COLUMN=VALUE    only the rows with this value, or one of [a,b]; wildcards work
   tracings.KEY=VALUE     how to read MATLAB arrays and masks: surfaces, axes, index_base, labels
   predicted.KEY=VALUE    the same, for the files of predictions=
@@ -24,6 +25,7 @@ The exit status is 1 if a scan got no prediction; its points are counted as unpr
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -44,7 +46,13 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _evaluate(config: "DictConfig") -> int:
-    from octgraph.experiment.evaluate import evaluate
+    from octgraph.experiment.runs.folder import check_output
+    from octgraph.experiment.settings import check_evaluate
+
+    check_evaluate(config)
+    if config.output:
+        check_output(Path(config.output))
+    from octgraph.experiment.evaluate import evaluate  # This takes seconds.
 
     evaluation = evaluate(config, _show_progress)
     print(f"{evaluation.text}\n\nThe run is in {evaluation.folder}")

@@ -8,6 +8,7 @@ usage: octgraph train [MANIFEST] [KEY=VALUE ...] [--multirun]
   cv.folds=5           or cv.leave_out=N, cv.test=[a,b], cv.hold_out=COLUMN, cv.file=folds.csv
   cv.stratify=COLUMN   spread a column's values evenly over the folds
   fit.steps=3000       also fit.batch_size, optimizer.lr, trainer.precision, seed
+  device=cuda          auto takes a GPU if there is one; trainer.devices=2 fits in two processes
   start=shipped        start from the shipped weights, or from a run's folder
   experiment=NAME      settings from conf/experiment/NAME.yaml
   --multirun           a run for each combination of KEY=a,b, and then their comparison
@@ -22,7 +23,6 @@ examples:
 The same command resumes an interrupted run. The exit status is 1 if a scan or a job failed.
 """
 
-import logging
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -44,19 +44,17 @@ def main(argv: Sequence[str]) -> int:
 
 def _train(config: "DictConfig") -> int:
     from octgraph.config import model_key
-    from octgraph.experiment.training import train
+    from octgraph.experiment.runs.folder import check_folder
+    from octgraph.experiment.settings import check_train
+    from octgraph.experiment.wording import showing_progress
 
-    log, handler = logging.getLogger("octgraph.experiment"), logging.StreamHandler()
-    level, propagate = log.level, log.propagate
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    try:
+    check_train(config)
+    if config.output:
+        check_folder(Path(config.output))
+    from octgraph.experiment.training import train  # This takes seconds.
+
+    with showing_progress():
         run = train(config)
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        log.propagate = propagate
     tables = f"\n{run.tables}\n" if run.tables else ""
     usable = f", which works as {model_key(config.task)}={run.folder}"
     print(f"{tables}\nThe run is in {run.folder}{usable if config.final else ''}")
@@ -68,11 +66,14 @@ def _sweep(
 ) -> int:
     from octgraph.cli.main import print_error
     from octgraph.errors import InputError
-    from octgraph.experiment.compare import compare
+    from octgraph.experiment.settings import check_train
     from octgraph.experiment.sweep import sweep
 
+    check_train(config)
     result = sweep(config, overrides, fixed, launch)
     if tested := [Path(job.folder) for job in result.jobs if job.tested]:
+        from octgraph.experiment.compare import compare
+
         try:
             print(f"\n{compare(tested, result.folder / 'comparison')}")
         except InputError as error:  # The runs are good all the same, as in a sweep over folds.

@@ -7,14 +7,8 @@ from pathlib import Path
 from octgraph.errors import InputError, SettingError
 from octgraph.experiment.report.files import write_report
 from octgraph.experiment.report.plots import SUFFIXES, write_plots
-from octgraph.experiment.runs.stored import (
-    FORMAT_VERSION,
-    REPORT_FILES,
-    UNFINISHED,
-    Run,
-    is_finished,
-    read_run,
-)
+from octgraph.experiment.runs.folder import REPORT_FILES, UNFINISHED, is_finished, require_folder
+from octgraph.experiment.runs.stored import FORMAT_VERSION, Run, read_run
 from octgraph.experiment.scoring.scores import GRADERS
 from octgraph.experiment.scoring.side_by_side import compare_runs
 from octgraph.io.arrays import natural_order
@@ -64,10 +58,7 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     finished: dict[Path, Path] = {}
     unfinished = []
     for folder in folders:
-        if not folder.is_dir():
-            raise InputError(
-                f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}."
-            )
+        require_folder(folder)
         runs = list(_runs_under(folder, DEEPEST_RUN))
         if not any(map(is_finished, runs)):
             state = "is not finished" if runs else "holds no run of evaluate or train"

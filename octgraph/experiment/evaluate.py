@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
-from typing import Any, cast
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from torch import nn
 
-from octgraph.config import build_choice
+from octgraph.device import usable_gpus
 from octgraph.errors import InputError, SettingError
 from octgraph.experiment.data.cases import Case, check_dataset
 from octgraph.experiment.data.groundwork import Groundwork
 from octgraph.experiment.report.files import finish_run
+from octgraph.experiment.runs.folder import check_output, free_folder
 from octgraph.experiment.runs.foreign import find_predictions
 from octgraph.experiment.runs.stored import Outcome
-from octgraph.experiment.runs.writer import RunWriter, check_output
+from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.settings import check_evaluate, manifest_of, plain
 from octgraph.experiment.tasks import configured_task
 from octgraph.experiment.wording import some
-from octgraph.io.facts import FACTS
 from octgraph.io.manifest import Fault
 from octgraph.models.saved import seen_images
 
@@ -39,20 +38,18 @@ def evaluate(
     config: DictConfig, on_scan: Callable[[Outcome, int, int], None] | None = None
 ) -> Evaluation:
     """Run conf/evaluate.yaml. `on_scan` gets each outcome, its number and the total."""
-    settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
-    if len(settings["inputs"]) != 1:
-        raise SettingError("evaluate takes one manifest: octgraph evaluate data/manifest.csv")
-    if unknown := settings["scan"].keys() - set(FACTS):
-        raise SettingError(f"evaluate takes {some(unknown)} from the manifest, not from scan.")
-    manifest = Path(settings["inputs"][0]).expanduser()
+    check_evaluate(config)
+    settings, manifest = plain(config), manifest_of(config)
+    assert manifest
+    usable_gpus(config.device)
     theirs = Path(settings["predictions"]) if settings["predictions"] else None
     name = str(settings["name"] or (theirs.resolve().name if theirs else settings["model_name"]))
-    folder = Path(settings["output"]) if settings["output"] else _unused(RUNS / name)
+    folder = Path(settings["output"]) if settings["output"] else free_folder(RUNS / name)
     check_output(folder)
     if (folder / "folds.csv").exists():
         raise SettingError(f"{folder} belongs to a run of train. Give another output=.")
     task = configured_task(settings, manifest)
-    model = None if theirs else build_choice(config, task.option, task.model_type)
+    model = None if theirs else task.build(config)
     cases = check_dataset(manifest, task, select=settings["select"], facts=settings["scan"])
 
     outcomes: Iterable[Outcome]
@@ -60,7 +57,7 @@ def evaluate(
         name += _training_mark(model, settings["model_name"], cases, allowed=settings["allow_seen"])
         writer = RunWriter(folder, task, name, settings)
         groundwork = Groundwork(task, config)
-        outcomes = (writer.predict(model, case, groundwork=groundwork) for case in cases)
+        outcomes = (writer.predict(model, case, groundwork, config.device) for case in cases)
     elif theirs:
         files = find_predictions(theirs, cases, settings["suffix"] or "")
         _check_predictions(files, cases, manifest)
@@ -75,11 +72,6 @@ def evaluate(
         if on_scan:
             on_scan(outcome, number, len(cases))
     return Evaluation(folder, finish_run(writer, cases), failed)
-
-
-def _unused(folder: Path) -> Path:
-    numbered = (folder.with_name(f"{folder.name}-{n}") if n > 1 else folder for n in count(1))
-    return next(candidate for candidate in numbered if not candidate.exists())
 
 
 def _training_mark(model: nn.Module, name: str, cases: Sequence[Case], *, allowed: bool) -> str:

@@ -16,8 +16,8 @@ from omegaconf import DictConfig
 
 from octgraph.config import name_model, quote
 from octgraph.errors import OctgraphError, SettingError
-from octgraph.experiment.runs.resume import free_folder
-from octgraph.experiment.runs.stored import UNFINISHED, is_finished
+from octgraph.experiment.runs.folder import UNFINISHED, free_folder, is_finished
+from octgraph.experiment.wording import reason, showing_progress
 from octgraph.io.atomic import write_atomically
 
 Launch: TypeAlias = Callable[[Callable[[DictConfig], None], Sequence[str]], None]
@@ -66,7 +66,7 @@ def sweep(
         runner = _Runner(folder, frozenset(fixed))
         launch(runner, [f"hydra.sweep.dir={quote(records.absolute())}"])
     except Exception as error:  # A job that is killed takes the launcher with it.
-        stopped = _reason(error)
+        stopped = reason(error)
     statuses = sorted(records.glob(f"*/{STATUS}"), key=lambda path: path.parent.name.zfill(9))
     jobs = [Job(**json.loads(path.read_bytes())) for path in statuses]
     if not stopped and not any(job.failure for job in jobs):
@@ -108,9 +108,10 @@ class _Runner:
         try:
             from octgraph.experiment.training import train
 
-            run = train(config, folder=folder, may_be_finished=True)
+            with showing_progress(f"[{name}] "):
+                run = train(config, folder=folder, may_be_finished=True)
         except Exception as error:
-            failure = _reason(error)
+            failure = reason(error)
             if not isinstance(error, OctgraphError):
                 write_atomically(records / "traceback.txt", traceback.format_exc())
                 failure += f"\nSee {records / 'traceback.txt'}"
@@ -132,7 +133,3 @@ def folder_name(overrides: Sequence[str]) -> str:
     if name == text.lower():
         return name
     return f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"
-
-
-def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, OctgraphError) else f"{type(error).__name__}: {error}"

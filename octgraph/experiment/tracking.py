@@ -1,11 +1,9 @@
 """Settings, versions, metrics and pictures, sent to Lightning's loggers on this machine."""
 
 import os
-import platform
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,12 +14,9 @@ from lightning.pytorch.loggers import Logger, MLFlowLogger, TensorBoardLogger
 from PIL import Image
 
 from octgraph.errors import SettingError
+from octgraph.io.provenance import versions
 
 PACKAGES = ("octgraph", "torch", "lightning", "monai", "numpy", "scipy", "scikit-learn", "numba")
-
-
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
 
 
 class Tracker:
@@ -51,7 +46,7 @@ def tracking(loggers: Sequence[Logger], settings: Mapping[str, Any]) -> Iterator
     status = "failed"
     try:
         for logger in loggers:
-            logger.log_hyperparams({**settings, "versions": versions()})
+            logger.log_hyperparams({**settings, "versions": versions(*PACKAGES)})
         yield Tracker(loggers)
         status = "success"
     finally:
@@ -62,7 +57,7 @@ def tracking(loggers: Sequence[Logger], settings: Mapping[str, Any]) -> Iterator
 def mlflow_logger(save_dir: Path, store: str, experiment: str) -> MLFlowLogger:
     """A logger to the SQLite file `store`, which keeps its pictures in a folder beside it."""
     if find_spec("mlflow") is None:
-        raise SettingError("MLflow is not installed. Run: pip install 'octgraph[mlflow]'")
+        raise SettingError('MLflow is not installed. In a clone, run: pip install ".[mlflow]"')
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     database = Path(store).expanduser().absolute()

@@ -5,7 +5,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,24 +17,36 @@ from torch import nn
 
 from octgraph.config import build
 from octgraph.errors import SettingError
-from octgraph.experiment.data.cache import Cache, digest
+from octgraph.experiment.data.cache import Cache
 from octgraph.experiment.data.cases import Case, check_dataset
 from octgraph.experiment.data.folds import CrossValidation, numbers, sides, subjects_of, write_folds
+from octgraph.experiment.data.recipes import recipe_of
 from octgraph.experiment.data.simulated import remembered, write_simulated_dataset
-from octgraph.experiment.fitting import one_shot, tuning
-from octgraph.experiment.fitting.method import Method, check_count, plain, recipe_of
+from octgraph.experiment.fitting import tuning
+from octgraph.experiment.fitting.method import Method
+from octgraph.experiment.fitting.processes import Team
 from octgraph.experiment.report.files import finish_run
+from octgraph.experiment.report.trials import write_selection
 from octgraph.experiment.report.worst import draw_worst
-from octgraph.experiment.runs import resume
-from octgraph.experiment.runs.stored import is_finished, read_run
+from octgraph.experiment.runs.folder import (
+    WORK,
+    check_folder,
+    claimed,
+    differences,
+    free_folder,
+    identity,
+    is_finished,
+)
+from octgraph.experiment.runs.stored import read_run
 from octgraph.experiment.runs.writer import RunWriter
-from octgraph.experiment.scoring.scores import COVERAGE, MEAN, OVERALL, by_subject, score_runs
+from octgraph.experiment.scoring.scores import COVERAGE, overall_metrics, score_runs
+from octgraph.experiment.settings import check_train, manifest_of, plain
 from octgraph.experiment.tasks import configured_task
 from octgraph.experiment.tasks.base import Task
 from octgraph.experiment.tracking import Tracker, tracking
-from octgraph.experiment.wording import counted, some
+from octgraph.experiment.wording import counted
 from octgraph.io.atomic import write_atomically
-from octgraph.io.facts import FACTS
+from octgraph.io.provenance import digest
 from octgraph.io.tables import write_table
 from octgraph.models.fitting import Tried
 
@@ -61,18 +73,28 @@ def train(
     `folder` takes the place of `output`. A finished run there is refused, unless it
     `may_be_finished` and is this very experiment.
     """
+    check_train(config)
     config = copy.deepcopy(config)
     folder = folder or (Path(config.output) if config.output else None)
     if folder and not may_be_finished:
-        resume.check_folder(folder)
+        check_folder(folder)
     if config.fit.steps is None:
-        config.fit.steps = STEPS if _manifest(config) or config.data.simulated.eyes else DEMO_STEPS
-    task, cv = configured_task(plain(config), _manifest(config)), _cross_validation(config)
-    candidates = tuning.candidates(config, task)
-    with _cases(config, task, cv) as cases:
+        config.fit.steps = (
+            STEPS if manifest_of(config) or config.data.simulated.eyes else DEMO_STEPS
+        )
+    task, cv = configured_task(plain(config), manifest_of(config)), _cross_validation(config)
+    device = {"gpu": "cuda"}.get(config.trainer.accelerator, config.trainer.accelerator)
+    team = Team(device, config.trainer.devices or 1)
+    candidates = tuning.candidates(config, task, team)
+    cache = candidates[0].method.cache
+    with (
+        closing(team),
+        cache.in_use(config.data.cache_gb * 1e9),
+        _cases(config, task, cv, cache) as cases,
+    ):
         experiment = _Experiment(config, cases, cv, candidates)
-        folder = folder or resume.free_folder(Path("runs/train"), experiment.identity)
-        done = is_finished(folder) and not resume.differences(folder, experiment.identity)
+        folder = folder or free_folder(Path("runs/train"), experiment.identity)
+        done = is_finished(folder) and not differences(folder, experiment.identity)
         tables = "" if done else experiment.run(folder)
     outcomes = read_run(folder).outcomes
     return Trained(folder, tables, len(outcomes), sum(o.failure is not None for o in outcomes))
@@ -96,7 +118,7 @@ class _Experiment:
         self.tried: dict[str, list[Tried]] = {}
         self.scores: list[pd.DataFrame] = []
         self._check()
-        self.identity = resume.identity(
+        self.identity = identity(
             self.settings,
             scans=digest([(case.key, case.fingerprint) for case in cases]),
             folds=digest(self.folds),
@@ -123,10 +145,10 @@ class _Experiment:
                 self.cv.set_aside(fewest, 0)
 
     def run(self, folder: Path) -> str:
-        name = f"{self.config.model_name}{'' if _manifest(self.config) else ' (simulated)'}"
+        name = f"{self.config.model_name}{'' if manifest_of(self.config) else ' (simulated)'}"
         writer = RunWriter(folder, self.method.task, name, self.settings, trained=self.fits)
         makers = [build(node) for node in self.config.logger.values() if node]
-        with resume.claimed(folder, self.identity) as resumed:
+        with claimed(folder, self.identity) as resumed:
             log.info("%s %s: %s", "Resuming" if resumed else "Starting", folder, self._outline())
             writer.begin()
             write_atomically(folder / "config.yaml", yaml.safe_dump(self.settings, sort_keys=False))
@@ -136,12 +158,13 @@ class _Experiment:
                 rows = [self._run_fold(fold, writer, tracker) for fold in numbers(self.folds)]
                 if self.config.final:
                     self._fit("final", 0, self.cases, folder, folder, tracker)
-                one_shot.write_selection(folder, self.tried)
+                write_selection(folder, self.tried)
                 if self.tested:
                     write_table(folder / "fold_metrics.csv", rows)
-                    tracker.metrics("test", _metrics(pd.concat(self.scores), writer.task))
+                    scores = pd.concat(self.scores)
+                    tracker.metrics("test", overall_metrics(scores, writer.task))
                     run = writer.so_far(self.tested)
-                    for path in draw_worst(run, self.tested, self.config.pictures):
+                    for path in draw_worst(run, scores, self.tested, self.config.pictures):
                         tracker.picture(path)
                 return finish_run(writer, self.tested)
 
@@ -153,6 +176,8 @@ class _Experiment:
         parts.append(counted(folds, "fold") if folds else "no test")
         if self.method.descends:
             parts.append(f"{self.config.fit.steps} steps from {self.method.start or 'scratch'}")
+        devices = self.method.team.devices[: None if self.method.descends else 1]
+        parts.append(f"on {' + '.join(map(str, devices))}")
         return ", ".join(parts[not self.cases :])
 
     def _run_fold(self, fold: int, writer: RunWriter, tracker: Tracker) -> dict[str, float]:
@@ -163,11 +188,16 @@ class _Experiment:
         else:
             model = self.method.unfitted
         self.method.test(model, test, writer, fold)
-        for outcome in writer.so_far(test).outcomes:
+        run = writer.so_far(test)
+        for outcome in run.outcomes:
             if outcome.failure is not None:
                 log.warning("%s: %s failed: %s", name, outcome.name, outcome.failure)
-        self.scores.append(score_runs({"run": writer.so_far(test)}))
-        metrics = _metrics(self.scores[-1], writer.task)
+        scores = score_runs({"run": run})
+        places = [
+            place for place, case in enumerate(self.tested) if self.folds[case.subject] == fold
+        ]
+        self.scores.append(scores.assign(scan=scores["scan"].map(dict(enumerate(places)))))
+        metrics = overall_metrics(scores, writer.task)
         tracker.metrics(name, metrics)
         main, subjects = self.method.task.metrics[0].name, len(subjects_of(test))
         log.info("%s: %s %.2f on %s", name, main, metrics[main], counted(subjects, "test subject"))
@@ -186,7 +216,7 @@ class _Experiment:
         method = self._choose(name, cases, run)
         progress = _Progress(name, method.config.fit.steps, tracker)
         train, validation = self.cv.set_aside(cases, number) if method.descends else (cases, [])
-        checkpoint = run / resume.WORK / f"{name}.safetensors"
+        checkpoint = run / WORK / f"{name}.safetensors"
         model, self.tried[name] = method.fit(
             train, validation, number=number, checkpoint=checkpoint, report=progress
         )
@@ -202,7 +232,7 @@ class _Experiment:
                 cases,
                 self.cv,
                 inner_folds=self.config.cv.inner_folds,
-                folder=run / resume.WORK / f"candidate_{index}",
+                folder=run / WORK / f"candidate_{index}",
                 name=name,
             )
             for index, candidate in enumerate(self.candidates)
@@ -234,22 +264,7 @@ class _Progress:
             log.info("%s: step %d of %d, %s, %.0f s", self.name, step, self.steps, losses, seconds)
 
 
-def _metrics(scores: pd.DataFrame, task: Task) -> dict[str, float]:
-    """Each of the task's metrics over all surfaces or layers, as a mean of subjects."""
-    means = by_subject(scores).mean(axis="columns")
-    points = scores[scores["metric"] == COVERAGE]
-    names = [metric.name for metric in task.metrics]
-    overall = means.reindex([("run", MEAN, name, OVERALL) for name in names])
-    covered = float(points["total"].sum() / points["weight"].sum())
-    return {**dict(zip(names, overall.tolist(), strict=True)), COVERAGE: covered}
-
-
 def _cross_validation(config: DictConfig) -> CrossValidation:
-    least = {"folds": 0, "validation": 0, "seed": 0, "inner_folds": 2, "leave_out": 1}
-    for name in least:
-        if name != "leave_out" or config.cv.leave_out is not None:
-            check_count(config, f"cv.{name}", least[name])
-    check_count(config, "pictures", 0)
     settings = {k: v for k, v in plain(config.cv).items() if k not in ("tune", "inner_folds")}
     try:
         return CrossValidation(**settings)
@@ -257,32 +272,21 @@ def _cross_validation(config: DictConfig) -> CrossValidation:
         raise SettingError(f"cv has a setting too many: {error}.") from error
 
 
-def _manifest(config: DictConfig) -> Path | None:
-    if len(config.inputs) > 1:
-        raise SettingError(f"train takes one manifest, but got {', '.join(config.inputs)}.")
-    if not (given := config.inputs[0] if config.inputs else config.data.manifest):
-        return None
-    path = Path(given).expanduser()
-    return path / "manifest.csv" if path.is_dir() else path
-
-
 @contextmanager
-def _cases(config: DictConfig, task: Task, cv: CrossValidation) -> Iterator[list[Case]]:
+def _cases(
+    config: DictConfig, task: Task, cv: CrossValidation, cache: Cache
+) -> Iterator[list[Case]]:
     """The checked scans, in an order that the manifest's rows have no say in."""
-    manifest = _manifest(config)
+    manifest = manifest_of(config)
     if manifest is None and config.data.simulated.eyes and not cv.tests:
         yield []
         return
     with tempfile.TemporaryDirectory(prefix="octgraph-") as scratch:
         if manifest is None:
             log.info("No manifest was given, so the scans and all figures are simulated.")
-            check_count(config, "data.stand_in.subjects", 1)
             node, subjects = config.data.stand_in.eye, config.data.stand_in.subjects
-            cache = Cache(Path(config.data.cache).expanduser())
             eye = remembered(build(node), recipe_of(node), task, cache)
             manifest = write_simulated_dataset(Path(scratch), eye, subjects, task)
         select, facts = plain(config.select), plain(config.scan)
-        if unknown := facts.keys() - set(FACTS):
-            raise SettingError(f"train takes {some(unknown)} from the manifest, not from scan.")
         cases = check_dataset(manifest, task, select=select, facts=facts, need_subjects=True)
         yield sorted(cases, key=lambda case: case.key)

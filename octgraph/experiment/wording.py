@@ -1,7 +1,10 @@
-"""Lists and counts as messages show them."""
+"""Lists, counts, failures and progress as the terminal shows them."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
+from octgraph.errors import OctgraphError
 from octgraph.io.arrays import natural_order
 
 
@@ -22,3 +25,24 @@ def counted(count: int, noun: str) -> str:
     ('1 scan', '2 scans')
     """
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def reason(error: Exception) -> str:
+    return str(error) if isinstance(error, OctgraphError) else f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def showing_progress(prefix: str = "") -> Iterator[None]:
+    """Print this package's log to standard error, and nowhere else."""
+    log, handler = logging.getLogger(__package__), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(prefix)s%(message)s", defaults={"prefix": prefix}))
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate

@@ -1,4 +1,4 @@
-"""Training batches, each a function of the seed and the step alone.
+"""Training batches, each a function of the seed, the step and the process's rank alone.
 
 So a run gives the same result with any number of workers, and after any interruption.
 """
@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import safetensors
 import torch
-from monai.transforms import Randomizable
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -51,12 +50,13 @@ class Batches(Dataset[Example]):
     augmentations: Sequence[Transform]
     size: int
     seed: int
+    rank: int = 0
 
     def __getitem__(self, step: int) -> Example:
-        chance = np.random.default_rng([self.seed, step])
+        chance = np.random.default_rng([self.seed, step, 0, self.rank])
         state = np.random.RandomState(chance.bit_generator)
         for transform in self.augmentations:
-            if isinstance(transform, Randomizable):
+            if hasattr(transform, "set_random_state"):  # MONAI's `Randomizable`
                 transform.set_random_state(state=state)
         # A user's transform may draw from the global generators. The network draws from torch's.
         with torch.random.fork_rng(devices=[]):

@@ -1,21 +1,27 @@
 """Tensors kept on disk under a key of all that made them, so that they are never stale."""
 
-import ast
-import hashlib
 import json
-import sys
-import sysconfig
+import os
+import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
+from filelock import FileLock, Timeout
 from torch import Tensor
 
 from octgraph.io.atomic import replacing
+from octgraph.io.provenance import digest
+
+_HEX = "[0-9a-f]" * 32
+_CLOCK_SLACK_S = 600
+"""The nodes of a cluster may disagree with its file server about the time."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +35,65 @@ class Cache:
         path = self.folder / f"{digest(key)}.safetensors"
         try:
             safetensors.safe_open(path, "pt")
+            os.utime(path)  # The time of its last use, for pruning.
         except (OSError, safetensors.SafetensorError):
-            # It holds people's scans, so it is for its owner's eyes only.
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._make_folder()
             write_tensors(path, compute())
         return path
+
+    def load(self, key: object, compute: Callable[[], Mapping[str, Tensor]]) -> dict[str, Tensor]:
+        return safetensors.torch.load_file(self.file(key, compute))
+
+    @contextmanager
+    def in_use(self, limit_bytes: float) -> Iterator[None]:
+        """Keep what this run uses until it ends. Then prune the folder to the limit."""
+        began = int(time.time())
+        mark, pruning = (
+            self.folder / f"{began}-{uuid.uuid4().hex}.run",
+            self.folder / "pruning.lock",
+        )
+        try:
+            self._make_folder()
+            with FileLock(pruning):
+                held = FileLock(mark).acquire()
+        except OSError:  # Many a run needs no cache, and one that does will say so.
+            yield
+            return
+        try:
+            with held:
+                yield
+        finally:
+            mark.unlink(missing_ok=True)
+        with FileLock(pruning):
+            self._prune(limit_bytes, began)
+
+    def _prune(self, limit_bytes: float, in_use_since: int) -> None:
+        """Remove what has lain unused for longest, but nothing that this run or another uses."""
+        for mark in self.folder.glob(f"[0-9]*-{_HEX}.run"):
+            try:
+                FileLock(mark, blocking=False).acquire().lock.release()
+                mark.unlink(missing_ok=True)  # Its run was killed.
+            except Timeout:
+                in_use_since = min(in_use_since, int(mark.stem.partition("-")[0]))
+        entries = [(path.stat(), path) for path in self.folder.glob(f"{_HEX}.safetensors")]
+        size = sum(state.st_size for state, _ in entries)
+        for state, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
+            if size > limit_bytes and path.stat().st_mtime < in_use_since - _CLOCK_SLACK_S:
+                path.unlink()
+                size -= state.st_size
+
+    def _make_folder(self) -> None:
+        # It holds people's scans, so it is for its owner's eyes only.
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def as_bytes(value: object) -> Tensor:
+    """What JSON can hold, in a form that goes into the cache beside tensors."""
+    return torch.tensor(list(json.dumps(value, default=float).encode()), dtype=torch.uint8)
+
+
+def from_bytes(tensor: Tensor) -> Any:
+    return json.loads(bytes(tensor.tolist()))
 
 
 def write_tensors(
@@ -43,55 +103,3 @@ def write_tensors(
     packed = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     with replacing(path) as partial:
         safetensors.torch.save_file(packed, partial, notes)
-
-
-def digest(key: object) -> str:
-    """A name for anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def code_digest(*modules: str) -> str:
-    """A name for the code of these modules, and of the modules they import in turn.
-
-    It follows imports into octgraph and into a user's own code. Libraries count by version.
-    """
-    own = {name.partition(".")[0] for name in (*modules, "octgraph")}
-    roots = sorted({root for package in own for root in _roots(package)})
-    libraries = Path(sysconfig.get_path("purelib"))
-    code: dict[str, str] = {}
-    waiting = list(modules)
-    while waiting:
-        name = waiting.pop()
-        for root in roots:
-            if name in code or (root == libraries and name.partition(".")[0] not in own):
-                continue
-            stem = root.joinpath(*name.split("."))
-            for path in filter(Path.is_file, (stem.with_suffix(".py"), stem / "__init__.py")):
-                package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-                code[name], imported = _parse(path.read_bytes(), package)
-                waiting += imported
-    return digest([code, [version(library) for library in ("numpy", "scipy", "torch")]])
-
-
-def _roots(package: str) -> list[Path]:
-    """The folders that a top-level package or module was imported from."""
-    module = sys.modules.get(package)
-    places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
-    return [Path(place).parent for place in places if place]
-
-
-@cache
-def _parse(source: bytes, package: str) -> tuple[str, tuple[str, ...]]:
-    tree = ast.parse(source)
-    return digest(ast.dump(tree)), tuple(_imports(tree, package))
-
-
-def _imports(tree: ast.AST, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            parent = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            module = ".".join(filter(None, (parent, node.module)))
-            yield from filter(None, [module])
-            yield from (f"{module}.{alias.name}" for alias in node.names)

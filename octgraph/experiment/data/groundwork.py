@@ -5,13 +5,14 @@ import time
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
-import safetensors.torch
 import torch
 from omegaconf import DictConfig
 from torch import Tensor, nn
 
 from octgraph.config import build_model
-from octgraph.experiment.data.cache import Cache, code_digest
+from octgraph.device import CPU, moved
+from octgraph.experiment.data.cache import Cache
+from octgraph.experiment.data.recipes import code_digest, recipe_of
 from octgraph.experiment.tasks.base import Prepared, Task
 from octgraph.models.base import LayerModel
 from octgraph.scan import Scan
@@ -24,18 +25,19 @@ _SECONDS = "/seconds"
 class Groundwork:
     """Runs `Task.prepare`, once for each scan if it has a `cache`.
 
-    `layer_recipe` must then say all that the layer model depends on, but for its weights.
+    What is cached is made on the CPU, so that runs on any device get the same from it.
     """
 
     task: Task
     config: DictConfig
     cache: Cache | None = None
-    layer_recipe: object = None
 
     @cached_property
     def recipe(self) -> object:
         """All that the result depends on, but for the scan."""
-        layers = (self.layer_recipe, _weights(self._layer_model)) if self.task.uses_layers else None
+        layers = None
+        if self.task.uses_layers:
+            layers = recipe_of(self.config.model), _weights(self._layer_model)
         return code_digest(type(self.task).__module__), self.config.solver, layers
 
     def __call__(self, model: object, scan: Scan) -> tuple[Prepared, float]:
@@ -50,13 +52,12 @@ class Groundwork:
         return self.task.examples(model, scan, self(model, scan)[0], labels)
 
     def _recall(self, scan: Scan, cache: Cache) -> dict[str, Tensor]:
-        volume = scan.volume.contiguous().numpy(force=True)
+        on_cpu = moved(scan, CPU)
+        volume = on_cpu.volume.contiguous().numpy()
         pixels = hashlib.sha256(volume.data).hexdigest(), volume.shape, str(volume.dtype)
         geometry = repr(asdict(replace(scan.geometry, sources={})))
-        path = cache.file(
-            ("groundwork", self.recipe, pixels, geometry), lambda: self._prepare(scan)
-        )
-        stored = safetensors.torch.load_file(path)
+        key = "groundwork", self.recipe, pixels, geometry
+        stored = cache.load(key, lambda: self._prepare(on_cpu))
         return {name: value.to(scan.volume.device) for name, value in stored.items()}
 
     @torch.no_grad()

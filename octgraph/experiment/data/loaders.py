@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from octgraph.device import moved
 from octgraph.errors import InputError, NoRetinaError, OctgraphError
 from octgraph.experiment.data.batches import Batches, Example, Examples, Transform, collate
 from octgraph.experiment.data.cache import Cache
@@ -77,16 +79,21 @@ class ScanData(LightningDataModule):
         self.share, self.preparation, self.augmentations = share, preparation, augmentations
         self.batch_size, self.steps, self.seed, self.workers = batch_size, steps, seed, workers
 
+    def prepare_data(self) -> None:
+        """Cache the examples. From then on this module, and any copy of it, only reads."""
+        _ = self._prepared
+
     def train_dataloader(self) -> DataLoader[Example]:
-        sources = [self._examples(part) for part in (self.train, self.simulated) if part]
+        sources, _ = self._prepared
         shares = [1 - self.share, self.share] if len(sources) == 2 else [1.0]
-        batches = Batches(sources, shares, self.augmentations, self.batch_size, self.seed)
+        rank = self.trainer.global_rank if self.trainer else 0
+        batches = Batches(sources, shares, self.augmentations, self.batch_size, self.seed, rank)
         return self._loader(batches, batch_size=None, sampler=self.steps)
 
     def val_dataloader(self) -> DataLoader[Example] | list[None]:
-        if not self.validation:
+        _, examples = self._prepared
+        if examples is None:
             return []
-        examples = self._examples(self.validation)
         return self._loader(examples, batch_size=self.batch_size, collate_fn=collate)
 
     def test_dataloader(self) -> DataLoader[ScanBatch]:
@@ -97,7 +104,7 @@ class ScanData(LightningDataModule):
     ) -> Example | ScanBatch:
         if isinstance(batch, dict):
             return {key: value.to(device, non_blocking=True) for key, value in batch.items()}
-        return [(case, replace(scan, volume=scan.volume.to(device))) for case, scan in batch]
+        return [(case, moved(scan, device)) for case, scan in batch]
 
     def files(self, sources: Sequence[Case | PoolEye]) -> list[tuple[str, Path]]:
         """The subject and the file of examples of each scan that shows a retina."""
@@ -112,6 +119,12 @@ class ScanData(LightningDataModule):
             elif isinstance(source, Case):
                 log.warning("%s is left out of the fit: %s", source.name, result)
         return files
+
+    @cached_property
+    def _prepared(self) -> tuple[list[Examples], Examples | None]:
+        """The sources of the training batches, and the examples to validate on."""
+        sources = [self._examples(part) for part in (self.train, self.simulated) if part]
+        return sources, self._examples(self.validation) if self.validation else None
 
     def _examples(self, sources: Sequence[Case | PoolEye]) -> Examples:
         if not len(examples := Examples(path for _, path in self.files(sources))):

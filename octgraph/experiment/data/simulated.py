@@ -1,18 +1,16 @@
 """Simulated eyes for experiments: a pool to learn from, and a data set where there is no other."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octgraph.experiment.data.cache import Cache
+from octgraph.experiment.data.cache import Cache, as_bytes, from_bytes
 from octgraph.experiment.tasks.base import Task
 from octgraph.io.tables import write_table
 from octgraph.scan import Geometry, Scan
@@ -49,17 +47,16 @@ class PoolEye:
 
     def read(self) -> tuple[Scan, Tensor]:
         """The scan and its labels. They are cached, as every model needs the same ones."""
-        stored = safetensors.torch.load_file(self.cache.file(self.key, self._simulate))
-        geometry = Geometry(**json.loads(bytes(stored["geometry"].tolist())))
+        stored = self.cache.load(self.key, self._simulate)
+        geometry = Geometry(**from_bytes(stored["geometry"]))
         return Scan(stored["volume"], geometry), stored["labels"]
 
     def _simulate(self) -> dict[str, Tensor]:
         scan, truth = self.simulate(self.number + (0 if self.tested else FIRST_POOL_SEED))
-        geometry = json.dumps(asdict(scan.geometry), default=float).encode()
         return {
             "volume": scan.volume,
             "labels": torch.from_numpy(self.task.stack(truth)),
-            "geometry": torch.tensor(list(geometry), dtype=torch.uint8),
+            "geometry": as_bytes(asdict(scan.geometry)),
         }
 
 

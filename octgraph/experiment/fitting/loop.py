@@ -6,14 +6,13 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -21,11 +20,13 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from octgraph.errors import SettingError
+from octgraph.device import CPU, full_precision
+from octgraph.errors import SettingError, TooLargeError
 from octgraph.experiment.data.batches import Example
 from octgraph.experiment.data.cases import Case
 from octgraph.experiment.data.loaders import ScanBatch, ScanData
 from octgraph.experiment.fitting.checkpoint import load_checkpoint, save_checkpoint
+from octgraph.experiment.fitting.processes import Seat, Team
 from octgraph.models.saved import copy_of_weights
 from octgraph.scan import Scan
 
@@ -49,10 +50,10 @@ class Descent:
     schedule: Callable[[Optimizer], LRScheduler] | None
     trainer: Mapping[str, Any]
 
-    def check(self, model: nn.Module) -> None:
+    def check(self, model: nn.Module, seat: Seat) -> None:
         """Refuse now what would fail only once the examples are ready."""
         with _undisturbed():
-            _trainer(self.trainer)
+            _trainer(seat, self.trainer)
             try:
                 optimizer = self.optimizer(model.parameters())
                 if self.schedule:
@@ -64,50 +65,50 @@ class Descent:
 Report = Callable[[int, Mapping[str, float]], None]
 """Told the number of steps done, and the losses and the learning rate then."""
 
+_Record = Callable[[dict[str, Any], Mapping[str, float]], None]
+
 
 def fit(
-    model: nn.Module, data: ScanData, descent: Descent, checkpoint: Path, report: Report
+    model: nn.Module, data: ScanData, descent: Descent, team: Team, checkpoint: Path, report: Report
 ) -> None:
-    """Fit `model` in place, from `checkpoint` if that exists.
+    """Fit `model` in place, from `checkpoint` if that exists. It is on the CPU before and after.
 
     It ends with the weights of least validation loss, or the last ones if nothing validates.
     """
-    fitting = _Fitting(model, data, descent, checkpoint, report)
-    data.steps = range(fitting.done, descent.steps)
+
+    def record(state: dict[str, Any], values: Mapping[str, float]) -> None:
+        save_checkpoint(checkpoint, state)
+        report(state["done"], values)
+
+    fitting = _Fitting(model, data, descent, checkpoint)
     if data.steps:
-        with _undisturbed():
-            _trainer(
-                descent.trainer,
-                max_epochs=1,
-                val_check_interval=min(descent.check_every, len(data.steps)),
-                limit_val_batches=1.0 if data.validation else 0,
-                num_sanity_val_steps=0,
-            ).fit(fitting.train(), datamodule=data)
+        team.start()
+        data.prepare_data()
+        team.run(fitting.descend, record=record)
     if fitting.best_weights:
         model.load_state_dict(fitting.best_weights)
     model.eval()
 
 
 def predict(
-    model: nn.Module, data: ScanData, each: Callable[[Case, Scan], object], accelerator: str
+    model: nn.Module, data: ScanData, each: Callable[[Case, Scan], object], device: torch.device
 ) -> None:
-    """Call `each` with every test scan, while it and `model` are on the accelerator.
+    """Call `each` with every test scan, in this process, while it and `model` are on `device`.
 
     It runs at full precision, whatever the fit did, so that a test sees what `infer` will.
     """
     with _undisturbed():
-        trainer = _trainer({"accelerator": accelerator}, inference_mode=False)
+        trainer = _trainer(Seat((device,)), {}, inference_mode=False)
         trainer.test(_Testing(model, each).eval(), datamodule=data, verbose=False)
 
 
 class _Fitting(LightningModule):
     def __init__(
-        self, model: nn.Module, data: ScanData, descent: Descent, checkpoint: Path, report: Report
+        self, model: nn.Module, data: ScanData, descent: Descent, checkpoint: Path
     ) -> None:
         super().__init__()
         assert isinstance(model, Learner)
-        self.model, self.loss = model, model.loss
-        self.data, self.descent, self.checkpoint, self.report = data, descent, checkpoint, report
+        self.model, self.loss, self.data, self.descent = model, model.loss, data, descent
         self.resumed = load_checkpoint(checkpoint) if checkpoint.exists() else {}
         if self.resumed:
             model.load_state_dict(self.resumed["weights"])
@@ -116,6 +117,27 @@ class _Fitting(LightningModule):
         self.best_weights: dict[str, Tensor] = self.resumed.get("best_weights", {})
         self.losses: list[Tensor] = []
         self.validation_losses: list[Tensor] = []
+        data.steps = range(self.done, descent.steps)
+
+    def descend(self, seat: Seat, record: _Record | None = None) -> None:
+        """Take the steps that are left, as one process of a team. One of them may `record`."""
+        self.record = record
+        try:
+            with _undisturbed(), nullcontext() if seat.device == CPU else full_precision():
+                _trainer(
+                    seat,
+                    {"deterministic": None if seat.device == CPU else "warn"}
+                    | dict(self.descent.trainer),
+                    max_epochs=1,
+                    val_check_interval=min(self.descent.check_every, len(self.data.steps)),
+                    limit_val_batches=1.0 if self.data.validation else 0,
+                    num_sanity_val_steps=0,
+                ).fit(self.train(), datamodule=self.data)
+        except torch.OutOfMemoryError as error:
+            raise TooLargeError(
+                f"{seat.device} has too little free memory for the fit. Lower fit.batch_size, or "
+                "give trainer.precision=bf16-mixed or device=cpu."
+            ) from error
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = self.descent.optimizer(self.model.parameters())
@@ -131,8 +153,11 @@ class _Fitting(LightningModule):
 
     def training_step(self, batch: Example) -> Tensor:
         # Dropout then draws the same after a resumption.
-        seed = int(np.random.SeedSequence([self.data.seed, self.done, 1]).generate_state(1)[0])
-        (torch.cuda if self.on_gpu else torch.default_generator).manual_seed(seed)
+        entropy = [self.data.seed, self.done, 1, self.global_rank]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.on_gpu:
+            torch.cuda.manual_seed(seed)
         loss = self.loss(batch["image"], batch["label"])
         self.losses.append(loss.detach())
         return loss
@@ -157,7 +182,8 @@ class _Fitting(LightningModule):
         self._check({"validation_loss": loss})
 
     def _check(self, validation: Mapping[str, float]) -> None:
-        loss = float(torch.stack(self.losses).float().mean())
+        # The mean of all processes, so that they all stop if one's loss is not finite.
+        loss = float(self.trainer.strategy.reduce(torch.stack(self.losses).float().mean()))
         self.losses.clear()
         if not math.isfinite(loss):
             raise SettingError(
@@ -172,8 +198,8 @@ class _Fitting(LightningModule):
             "best_loss": self.best_loss,
             "best_weights": self.best_weights,
         }
-        save_checkpoint(self.checkpoint, state)
-        self.report(self.done, {"loss": loss, **validation, "lr": optimizer.param_groups[0]["lr"]})
+        if self.record:
+            self.record(state, {"loss": loss, **validation, "lr": optimizer.param_groups[0]["lr"]})
 
 
 class _Testing(LightningModule):
@@ -186,32 +212,30 @@ class _Testing(LightningModule):
             self.each(case, scan)
 
 
-def _trainer(chosen: Mapping[str, Any], **fixed: Any) -> Trainer:
+def _trainer(seat: Seat, chosen: Mapping[str, Any], **fixed: Any) -> Trainer:
     fixed |= {
-        "devices": 1,
+        **seat.trainer_settings(),
         "accumulate_grad_batches": 1,
         "logger": False,
         "enable_checkpointing": False,
         "enable_progress_bar": False,
         "enable_model_summary": False,
-        # Under Slurm, Lightning would take a sweep's job for one rank of a larger one.
-        "plugins": [LightningEnvironment()],
     }
     if taken := [key for key in chosen if key in fixed or key.startswith(_LOOP_SETTINGS)]:
         raise SettingError(f"trainer.{taken[0]} is set by octgraph. See the settings under fit.")
-    repeatable = {"deterministic": "warn"} if torch.cuda.is_available() else {}
     try:
-        return Trainer(**{**repeatable, **chosen, **fixed})
+        return Trainer(**chosen, **fixed)
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise SettingError(f"The trainer's settings cannot work: {error}") from error
 
 
 @contextmanager
 def _undisturbed() -> Iterator[None]:
-    """Keep Lightning from chatting, and from ending the process when it is interrupted."""
+    """Keep Lightning from chatting, changing torch's modes and ending the process on Ctrl-C."""
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]
     on_interrupt = signal.getsignal(signal.SIGINT)
+    determinism = torch.get_deterministic_debug_mode()
     try:
         for logger in loggers:
             logger.setLevel(logging.ERROR)
@@ -222,6 +246,7 @@ def _undisturbed() -> Iterator[None]:
     except SystemExit as stop:  # On Ctrl-C or SIGTERM.
         raise KeyboardInterrupt from stop
     finally:
+        torch.set_deterministic_debug_mode(determinism)
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
         if threading.current_thread() is threading.main_thread():

@@ -2,52 +2,43 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from hydra.utils import get_object
 from lightning.fabric.utilities.seed import seed_everything
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, open_dict
 from torch import nn
 
-from octgraph.config import build, build_choice
+from octgraph.config import build
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.data.cache import Cache, code_digest
+from octgraph.experiment.data.cache import Cache
 from octgraph.experiment.data.cases import Case
 from octgraph.experiment.data.groundwork import Groundwork
 from octgraph.experiment.data.loaders import Preparation, ScanData
+from octgraph.experiment.data.recipes import code_digest, recipe_of
 from octgraph.experiment.data.simulated import PoolEye
 from octgraph.experiment.fitting import loop, one_shot
+from octgraph.experiment.fitting.processes import Seat, Team
 from octgraph.experiment.runs.writer import RunWriter
+from octgraph.experiment.settings import check_train, plain
 from octgraph.experiment.tasks.base import Task
 from octgraph.experiment.wording import some
 from octgraph.models import saved
 from octgraph.models.fitting import Fitter, Tried
 from octgraph.scan import Scan
 
-_LEAST = {
-    "seed": 0,
-    "fit.steps": 1,
-    "fit.batch_size": 1,
-    "fit.check_every": 1,
-    "data.workers": 0,
-    "data.simulated.eyes": 0,
-}
+_OF_THE_TEAM = ("accelerator", "devices", "strategy")
 
 
 class Method:
     """Builds, fits and tests one model. Faulty settings are refused when it is made."""
 
-    def __init__(self, config: DictConfig, task: Task) -> None:
-        self.config, self.task = copy.deepcopy(config), task
-        for key, least in _LEAST.items():
-            check_count(config, key, least)
-        if not 0 <= config.data.simulated.share <= 1:
-            raise SettingError("data.simulated.share must lie from 0 to 1.")
+    def __init__(self, config: DictConfig, task: Task, team: Team) -> None:
+        check_train(config)
+        self.config, self.task, self.team = copy.deepcopy(config), task, team
         self.start = _take_start(self.config, task.option)
         self.cache = Cache(Path(config.data.cache).expanduser())
         self.unfitted = model = self.build()
@@ -57,8 +48,7 @@ class Method:
             raise SettingError(
                 f"A model cannot be fitted to {task.column}. Score it with octgraph evaluate."
             )
-        layers = recipe_of(config.model) if task.uses_layers else None
-        self.groundwork = Groundwork(task, self.config, self.cache, layers)
+        self.groundwork = Groundwork(task, self.config, self.cache)
         self.pool = self._pool() if self.learns else []
         self.augmentations = []
         self.seen = saved.seen_images(model)
@@ -69,9 +59,14 @@ class Method:
                 check_every=config.fit.check_every,
                 optimizer=build(config.optimizer),
                 schedule=build(config.schedule) if config.schedule else None,
-                trainer=plain(config.trainer),
+                trainer={k: v for k, v in plain(config.trainer).items() if k not in _OF_THE_TEAM},
             )
-            self.descent.check(model)
+            self.descent.check(model, Seat(team.devices))
+        if self.learns:  # Now, for the code on disk may be edited while the run goes on.
+            self.example_recipe = self._recipe("examples", "example_settings")
+            if task.prepares_for(model):
+                self.example_recipe = (self.example_recipe, self.groundwork.recipe)
+            self.fit_recipe = None if self.descends else self._recipe("fit", "fit_settings")
 
     @property
     def start_digest(self) -> str | None:
@@ -83,7 +78,7 @@ class Method:
     def build(self, seed: int | None = None) -> nn.Module:
         """The model before any fit."""
         seed_everything(self._seed(0) if seed is None else seed, verbose=False)
-        model = build_choice(self.config, self.task.option, self.task.model_type)
+        model = self.task.build(self.config)
         if self.start:
             saved.load_weights(model, self.start)
         return model
@@ -114,26 +109,26 @@ class Method:
         model = self.build(seed := self._seed(number))
         data = self.data(model, train, validation, seed=seed)
         if self.descends:
-            loop.fit(model, data, self.descent, checkpoint, report)
+            loop.fit(model, data, self.descent, self.team, checkpoint, report)
             return model, []
-        files, recipe = data.files([*train, *self.pool]), self._recipe(model, "fit", "fit_settings")
-        if not files:
+        if not (files := data.files([*train, *self.pool])):
             raise InputError("None of the training scans shows a retina.")
-        return model, one_shot.fit(model, files, seed=seed, recipe=recipe, cache=self.cache)
+        device = self.team.devices[0]
+        return model, one_shot.fit(
+            model, files, seed=seed, recipe=self.fit_recipe, cache=self.cache, device=device
+        )
 
     def data(
         self, model: nn.Module, train: Sequence[Case], validation: Sequence[Case], *, seed: int
     ) -> ScanData:
         """What `model` is fitted on."""
-        recipe = self._recipe(model, "examples", "example_settings")
-        if self.task.prepares_for(model):
-            recipe = (recipe, self.groundwork.recipe)
+        examples = partial(self.groundwork.examples, model)
         return ScanData(
             train=train,
             validation=validation,
             simulated=self.pool,
             share=self.config.data.simulated.share,
-            preparation=Preparation(partial(self.groundwork.examples, model), recipe, self.cache),
+            preparation=Preparation(examples, self.example_recipe, self.cache),
             augmentations=self.augmentations,
             batch_size=self.config.fit.batch_size,
             steps=range(self.config.fit.steps),
@@ -148,11 +143,13 @@ class Method:
 
         def record(case: Case, scan: Scan) -> None:
             torch.default_generator.manual_seed(self.config.seed)
-            writer.predict(model, case, fold=fold, scan=scan, groundwork=self.groundwork)
+            writer.predict(
+                model, case, self.groundwork, self.team.device_name, fold=fold, scan=scan
+            )
 
         if waiting := [case for case in cases if not writer.has(case)]:
             data = ScanData(test=waiting, workers=self.config.data.workers)
-            loop.predict(model, data, record, self.config.trainer.accelerator)
+            loop.predict(model, data, record, self.team.devices[0])
 
     def save(self, model: nn.Module, folder: Path, seen: Sequence[Case]) -> None:
         images = [bscan for case in seen for bscan in case.bscans]
@@ -168,43 +165,19 @@ class Method:
         simulate, recipe = build(simulated.eye), recipe_of(simulated.eye)
         return [PoolEye(simulate, recipe, n, self.task, self.cache) for n in range(simulated.eyes)]
 
-    def _recipe(self, model: nn.Module, method: str, attribute: str) -> object:
+    def _recipe(self, method: str, attribute: str) -> object:
         """All that a `method` of the model depends on: every setting, or those in `attribute`."""
-        if (settings := getattr(model, attribute, None)) is None:
+        if (settings := getattr(self.unfitted, attribute, None)) is None:
             return recipe_of(self.config[self.task.option])
-        function = getattr(type(model), method)
+        function = getattr(type(self.unfitted), method)
         return function.__qualname__, repr(settings), code_digest(function.__module__)
 
 
-def plain(node: DictConfig) -> dict[str, Any]:
-    """Settings as plain containers, with their interpolations resolved."""
-    container = OmegaConf.to_container(node, resolve=True)
-    assert isinstance(container, dict)
-    return {str(key): value for key, value in container.items()}
-
-
-def recipe_of(node: DictConfig) -> object:
-    """All that a built object depends on: its settings, and the code that they name."""
-    settings = plain(node)
-    return settings, code_digest(*(get_object(name).__module__ for name in _targets(settings)))
-
-
-def check_count(config: DictConfig, key: str, least: int) -> None:
-    value = OmegaConf.select(config, key)
-    if type(value) is not int or value < least:
-        raise SettingError(f"{key} must be a whole number, {least} or more, not {value}.")
-
-
-def _targets(node: object) -> Iterator[str]:
-    if isinstance(node, dict) and "_target_" in node:
-        yield node["_target_"]
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _targets(child)
-
-
 def _take_start(config: DictConfig, key: str) -> Path | None:
-    """The folder of weights to start from. `config[key]` is left describing an unfitted model."""
+    """The folder of weights to start from. `config[key]` is left describing an unfitted model.
+
+    A model that brings a run's weights has no use for the shipped ones.
+    """
     start: str | Path | None = None if config.start is None else str(config.start)
     if not config.get(key):
         return None
@@ -212,17 +185,19 @@ def _take_start(config: DictConfig, key: str) -> Path | None:
         folder = Path(config[key].folder)
         with open_dict(config):
             config[key] = saved.trusted_config(folder, config.trust)
-        start = start or folder
+        start = folder if start in (None, "shipped") else start
     shipped = None
     named = config[key].get("weights")
     if isinstance(named, str) and saved.is_saved(folder := saved.weights_folder(named)):
         config[key].weights = None
         if folder.parent == saved.SHIPPED:
             shipped = folder
-        else:
-            start = start or folder
+        elif start in (None, "shipped"):
+            start = folder
     if start == "shipped":
         if shipped is None:
-            raise SettingError("start=shipped, but no weights ship for this model.")
+            raise SettingError(
+                "start=shipped, but no weights ship for this model. Give start=RUN or start=null."
+            )
         return shipped
     return saved.weights_folder(start) if start else None

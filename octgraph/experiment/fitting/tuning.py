@@ -1,6 +1,7 @@
 """Nested selection: settings are chosen anew in each fold, on its training side alone."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +14,11 @@ from octgraph.config import MODEL_KEYS
 from octgraph.errors import SettingError
 from octgraph.experiment.data.cases import Case
 from octgraph.experiment.data.folds import CrossValidation, numbers, sides
-from octgraph.experiment.fitting.method import Method, plain
-from octgraph.experiment.runs.resume import flattened
+from octgraph.experiment.fitting.method import Method
+from octgraph.experiment.fitting.processes import Team
 from octgraph.experiment.runs.writer import RunWriter
-from octgraph.experiment.scoring.scores import coverage, objective
+from octgraph.experiment.scoring.scores import COVERAGE, overall_metrics, score_runs
+from octgraph.experiment.settings import flattened, is_under, plain
 from octgraph.experiment.tasks.base import Task
 
 TUNABLE = (*MODEL_KEYS, "solver", "fit", "optimizer", "schedule", "augment", "data.simulated")
@@ -40,14 +42,14 @@ class Trial:
     coverage: float
 
 
-def candidates(config: DictConfig, task: Task) -> list[Candidate]:
+def candidates(config: DictConfig, task: Task, team: Team) -> list[Candidate]:
     """Every combination of the values under `cv.tune`. With none, the settings as they are."""
     grid = dict(flattened(plain(config.cv.tune)))
     absent = object()
     for key, values in grid.items():
         if OmegaConf.select(config, key, default=absent) is absent:
             raise SettingError(f"cv.tune names {key}, which is not a setting.")
-        if not any(f"{key}.".startswith(f"{name}.") for name in TUNABLE):
+        if not is_under(key, TUNABLE):
             raise SettingError(
                 f"cv.tune can choose settings under {', '.join(TUNABLE)}, not {key}."
             )
@@ -58,7 +60,7 @@ def candidates(config: DictConfig, task: Task) -> list[Candidate]:
         changed = copy.deepcopy(config)
         for key, value in settings.items():
             OmegaConf.update(changed, key, value, merge=False)
-        found.append(Candidate(settings, Method(changed, task)))
+        found.append(Candidate(settings, Method(changed, task, team)))
     return found
 
 
@@ -88,8 +90,9 @@ def try_out(
             method.test(model, test, writer)
     else:
         method.test(method.unfitted, cases, writer)
-    run = writer.so_far(cases)
-    return Trial(candidate, objective(run), coverage(run))
+    metrics = overall_metrics(score_runs({"run": writer.so_far(cases)}), method.task)
+    error = metrics[method.task.metrics[0].name]
+    return Trial(candidate, math.inf if math.isnan(error) else error, metrics[COVERAGE])
 
 
 def best(trials: Sequence[Trial]) -> Trial:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from octgraph.experiment.data.cases import Case
 from octgraph.experiment.report.tables import tables
 from octgraph.experiment.report.typeset import latex_document
 from octgraph.experiment.runs.stored import Outcome, Run
-from octgraph.experiment.runs.writer import RunWriter
 from octgraph.experiment.scoring.scores import COVERAGE, MEAN, scan_values
 from octgraph.experiment.scoring.side_by_side import Comparison, Key, compare_runs
 from octgraph.experiment.scoring.statistics import Summary
 from octgraph.io.tables import write_table
+
+if TYPE_CHECKING:  # `compare` needs no torch.
+    from octgraph.experiment.data.cases import Case
+    from octgraph.experiment.runs.writer import RunWriter
 
 Row = Mapping[str, object]
 
@@ -43,7 +46,7 @@ def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequenc
     return "\n\n".join(table.text() for table in shown)
 
 
-def finish_run(writer: RunWriter, cases: Sequence[Case]) -> str:
+def finish_run(writer: "RunWriter", cases: Sequence["Case"]) -> str:
     """Write the tables of the tested `cases` (if any), and return those for the terminal."""
     run = writer.so_far(cases)
     text = _write_run_tables(run) if cases else ""

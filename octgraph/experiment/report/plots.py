@@ -28,16 +28,24 @@ Place = tuple[Comparison, str]
 
 def write_plots(folder: Path, comparisons: Sequence[Comparison]) -> list[str]:
     """Draw each figure in each format, and return their names."""
-    folder.mkdir(parents=True, exist_ok=True)
     names = []
     # Without `parse_math`, dollar signs in a run's name would be read as a formula.
     style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
     with mpl.rc_context(style):
         for name, figure in _figures(*comparisons):
-            for suffix in SUFFIXES:
-                figure.savefig(folder / f"{name}{suffix}", dpi=130)
+            save_figure(figure, folder, name)
             names.append(name)
     return names
+
+
+def save_figure(figure: Figure, folder: Path, name: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # Laid out once: each format would do it anew, and that takes longer than the drawing.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    for suffix in SUFFIXES:
+        figure.savefig(folder / f"{name}{suffix}", dpi=130)
 
 
 def _figures(whole: Comparison, *groups: Comparison) -> Iterator[tuple[str, Figure]]:

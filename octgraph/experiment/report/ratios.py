@@ -1,13 +1,12 @@
 """Cup-to-disc ratios: how they follow the reference, and how they repeat (thesis 4.2.2)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from octgraph.experiment.report.typeset import Table
-from octgraph.experiment.runs.stored import Outcome
 from octgraph.experiment.scoring.scores import MEAN
 from octgraph.experiment.scoring.side_by_side import Comparison
 from octgraph.experiment.wording import counted
@@ -34,18 +33,16 @@ def ratio_tables(comparison: Comparison) -> Iterator[Table]:
     title = "Linear cup-to-disc ratio over scans, and Pearson's r"
     yield Table(title, ["ratio of", "mean ± SD", *(f"r with {name}" for name in references)], rows)
 
-    scans = dict(zip(comparison.scores["scan"].unique(), comparison.scans, strict=True))
-    if pairs := [pair for pair in combinations(runs.index, 2) if _repeat([scans[i] for i in pair])]:
+    eyes: dict[tuple[str, str], list[int]] = {}
+    for scan, outcome in zip(comparison.scores["scan"].unique(), comparison.scans, strict=True):
+        if outcome.geometry.eye and scan in runs.index:
+            eyes.setdefault((outcome.subject, outcome.geometry.eye), []).append(scan)
+    if pairs := [pair for scans in eyes.values() for pair in combinations(scans, 2)]:
         first, second = (runs.loc[list(side)].to_numpy() for side in zip(*pairs, strict=True))
         changes = pd.DataFrame(np.abs(first - second), columns=runs.columns)
         title = f"Change of the ratio between scans of one eye: {counted(len(pairs), 'pair')}"
         rows = [[str(name), _spread(c), f"{c.max():.3f}"] for name, c in changes.items()]
         yield Table(title, ["run", "mean ± SD", "largest"], rows)
-
-
-def _repeat(pair: Sequence[Outcome]) -> bool:
-    eyes = {(outcome.subject, outcome.geometry.eye) for outcome in pair}
-    return len(eyes) == 1 and pair[0].geometry.eye is not None
 
 
 def _spread(values: "pd.Series[float]") -> str:

@@ -4,26 +4,27 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from octgraph.experiment.data.cases import Case
 from octgraph.experiment.runs.stored import Run
-from octgraph.experiment.scoring.scores import scan_values, score_runs
+from octgraph.experiment.scoring.scores import scan_values
 from octgraph.experiment.tasks.base import Labels
 from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.scan import Scan
 
 
-def draw_worst(run: Run, cases: Sequence[Case], count: int) -> list[Path]:
+def draw_worst(run: Run, scores: pd.DataFrame, cases: Sequence[Case], count: int) -> list[Path]:
     """Draw the `count` scans of largest error into `worst/`, those with no prediction first.
 
-    `cases` are those of the run's outcomes, in their order.
+    `scores` are the run's, and `cases` are those of its outcomes, in their order.
     """
     if not count:
         return []
     metric = run.task.metrics[0].name
-    errors = scan_values(score_runs({"run": run}), [metric])[metric].groupby("scan").mean()
+    errors = scan_values(scores, [metric])[metric].groupby("scan").mean()
     errors = errors.reindex(range(len(cases))).sort_values(ascending=False, na_position="first")
     (run.folder / "worst").mkdir(exist_ok=True)
     paths = []

@@ -1,6 +1,5 @@
 """Find each scan's result in a folder that another tool, `infer` or an earlier run wrote."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,9 +7,11 @@ from pathlib import Path, PurePosixPath
 
 from octgraph.errors import InputError
 from octgraph.experiment.data.cases import Case
-from octgraph.experiment.runs.stored import is_finished, prediction_file, read_run
+from octgraph.experiment.runs.folder import is_finished, require_folder
+from octgraph.experiment.runs.stored import prediction_file, read_run
 from octgraph.experiment.wording import some
 from octgraph.io.arrays import IMAGE_SUFFIXES, suffix_of
+from octgraph.io.record import RECORD, read_record
 from octgraph.io.tables import stream_table
 
 
@@ -19,11 +20,10 @@ def find_predictions(folder: Path, cases: Sequence[Case], suffix: str = "") -> d
 
     Our own results are known by the scan's content. Others bear the scan's name, then `suffix`.
     """
-    if not folder.is_dir():
-        raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
+    require_folder(folder)
     if is_finished(folder):
         found = _of_run(folder, cases)
-    elif results := sorted(folder.rglob("result.json")):
+    elif results := sorted(folder.rglob(RECORD)):
         found = _of_infer(_current(results), cases)
     else:
         return _by_name(folder, cases, suffix)
@@ -61,11 +61,7 @@ def _current(results: Sequence[Path]) -> list[Path]:
 def _of_infer(results: Sequence[Path], cases: Sequence[Case]) -> dict[str, Path]:
     folders: dict[str, list[Path]] = {}
     for path in results:
-        try:
-            sha256 = json.loads(path.read_bytes())["scan"]["sha256"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is not a result of octgraph infer.") from error
-        folders.setdefault(sha256, []).append(path.parent)
+        folders.setdefault(read_record(path.parent)["scan"]["sha256"], []).append(path.parent)
     found = {}
     for case in cases:
         matches = folders.get(case.sha256, [])

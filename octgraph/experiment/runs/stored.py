@@ -1,4 +1,4 @@
-"""A run's folder: all that is needed to score it again, wherever the folder is moved.
+"""A run as it is stored: all that is needed to score it again, wherever its folder is moved.
 
 run.json                         written last, so it marks the run as finished
 predictions/SCAN/surfaces.npz    as `infer` writes it
@@ -15,23 +15,13 @@ from typing import Any
 import numpy as np
 
 from octgraph.errors import InputError
-from octgraph.experiment.tasks import TASKS
+from octgraph.experiment.runs.folder import FINISHED
+from octgraph.experiment.tasks import task_named
 from octgraph.experiment.tasks.base import Labels, Task
 from octgraph.io.arrays import read_arrays
 from octgraph.scan import Geometry
 
 FORMAT_VERSION = 1
-FINISHED = "run.json"
-UNFINISHED = "unfinished.json"
-REPORT_FILES = (
-    "report.md",
-    "report.tex",
-    "summary.csv",
-    "tests.csv",
-    "subjects.csv",
-    "runs.csv",
-    "plots",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,10 +75,6 @@ def reference_file(folder: Path, key: str) -> Path:
     return folder / "references" / f"{key}.npz"
 
 
-def is_finished(folder: Path) -> bool:
-    return (folder / FINISHED).is_file()
-
-
 def read_run(folder: Path) -> Run:
     """The finished run in `folder`."""
     path = folder / FINISHED
@@ -99,7 +85,7 @@ def read_run(folder: Path) -> Run:
             return Run(
                 folder=folder,
                 name=stored["name"],
-                task=TASKS[stored["task"]](),
+                task=task_named(stored["task"])(),
                 trained=stored["trained"],
                 config=stored["config"],
                 outcomes=[Outcome.from_json(fields) for fields in stored["scans"]],

@@ -3,46 +3,32 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
-from octgraph.errors import InputError, OctgraphError, SettingError
+from octgraph.device import moved, on_device
+from octgraph.errors import InputError, SettingError
 from octgraph.experiment.data.cases import Case
 from octgraph.experiment.data.groundwork import Groundwork
+from octgraph.experiment.runs.folder import FINISHED, UNFINISHED, check_output
 from octgraph.experiment.runs.stored import (
-    FINISHED,
     FORMAT_VERSION,
-    REPORT_FILES,
-    UNFINISHED,
     Outcome,
     Run,
-    is_finished,
     prediction_file,
     reference_file,
 )
 from octgraph.experiment.tasks.base import Labels, Task
+from octgraph.experiment.wording import reason
 from octgraph.io.atomic import write_atomically
+from octgraph.io.provenance import versions
 from octgraph.scan import Scan
-
-VERSIONS = ("octgraph", "torch", "numpy", "scipy")
-
-
-def check_output(folder: Path) -> None:
-    """Refuse a folder in which a run would overwrite anything but its own unfinished work."""
-    if is_finished(folder):
-        raise SettingError(f"{folder} holds a finished run. Give another output=, or delete it.")
-    if folder.exists() and not folder.is_dir():
-        raise SettingError(f"{folder} is a file. Give a folder as output=.")
-    if not (folder / UNFINISHED).exists():
-        for name in ("predictions", "references", "errors.csv", "scans.csv", *REPORT_FILES):
-            if (folder / name).exists():
-                raise SettingError(f"{folder / name} would be overwritten. Give another output=.")
 
 
 @dataclass(frozen=True)
@@ -65,36 +51,39 @@ class RunWriter:
 
     def has(self, case: Case) -> bool:
         """Whether this very scan and its labels have been recorded for this model."""
-        if not self._outcome_file(case).exists():
-            return False
-        stored = json.loads(self._outcome_file(case).read_text(encoding="utf-8"))
-        return bool(stored["fingerprint"] == self._fingerprint(case))
+        return self._recorded(case) is not None
 
     def predict(
         self,
-        model: Callable[..., object],
+        model: nn.Module,
         case: Case,
+        groundwork: Groundwork,
+        device: str,
         *,
         fold: int | str | None = None,
         scan: Scan | None = None,
-        groundwork: Groundwork | None = None,
     ) -> Outcome:
         """Run, time and record the model. If it fails, the scan's points go unpredicted.
 
         `scan` is the case's scan, if the caller has already read it.
         """
-        scan = scan or case.read_scan()
-        try:
-            prepared, seconds = groundwork(model, scan) if groundwork else ({}, 0.0)
+        read = scan or case.read_scan()
+
+        def timed(device: torch.device) -> tuple[Labels, float]:
+            scan = moved(read, device)
+            prepared, seconds = groundwork(model.to(device), scan)
             start = time.perf_counter() - seconds
+            prediction = self.task.stack(self.task.predict(model, scan, prepared))
+            return prediction, time.perf_counter() - start
+
+        try:
             with torch.no_grad():
-                prediction = self.task.stack(self.task.predict(model, scan, prepared))
+                prediction, seconds = on_device(device, timed)
         except SettingError:
             raise
         except Exception as error:  # One scan must not cost the run its other scans.
-            kind = "" if isinstance(error, OctgraphError) else f"{type(error).__name__}: "
-            return self.record(case, None, fold=fold, failure=f"{kind}{error}")
-        return self.record(case, prediction, fold=fold, seconds=time.perf_counter() - start)
+            return self.record(case, None, fold=fold, failure=reason(error))
+        return self.record(case, prediction, fold=fold, seconds=seconds)
 
     def record(
         self,
@@ -137,16 +126,18 @@ class RunWriter:
 
     def so_far(self, cases: Sequence[Case]) -> Run:
         """The run over some recorded cases, such as one fold's. Nothing is written."""
-        if missing := [case.name for case in cases if not self.has(case)]:
-            raise InputError(f"{self.folder} has no result for {missing[0]}.")
-        stored = [json.loads(self._outcome_file(c).read_text(encoding="utf-8")) for c in cases]
+        outcomes = []
+        for case in cases:
+            if (outcome := self._recorded(case)) is None:
+                raise InputError(f"{self.folder} has no result for {case.name}.")
+            outcomes.append(outcome)
         return Run(
             folder=self.folder,
             name=self.name,
             task=self.task,
             trained=self.trained,
             config=self.config,
-            outcomes=[Outcome.from_json(fields["outcome"]) for fields in stored],
+            outcomes=outcomes,
         )
 
     def finish(self, run: Run) -> None:
@@ -157,11 +148,18 @@ class RunWriter:
             "task": self.task.name,
             "trained": self.trained,
             "config": self.config,
-            "versions": {package: version(package) for package in VERSIONS},
+            "versions": versions("octgraph", "torch", "numpy", "scipy"),
             "scans": [asdict(outcome) for outcome in run.outcomes],
         }
         _write_json(self.folder / FINISHED, description)
         (self.folder / UNFINISHED).unlink(missing_ok=True)
+
+    def _recorded(self, case: Case) -> Outcome | None:
+        if not (path := self._outcome_file(case)).exists():
+            return None
+        stored = json.loads(path.read_bytes())
+        is_current = stored["fingerprint"] == self._fingerprint(case)
+        return Outcome.from_json(stored["outcome"]) if is_current else None
 
     def _fingerprint(self, case: Case) -> str:
         models = map(self.config.get, dict.fromkeys(["model", self.task.option]))

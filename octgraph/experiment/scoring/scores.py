@@ -68,20 +68,13 @@ def by_subject(scores: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(both).pivot(index=[*keys, "item"], columns="subject", values="value")
 
 
-def objective(run: Run) -> float:
-    """The run's first metric over subjects, to be minimised. Infinite if nothing was predicted.
-
-    It leaves out unpredicted points, so look at `coverage` too.
-    """
-    values = by_subject(score_runs({"run": run}))
-    overall = values.reindex([("run", MEAN, run.task.metrics[0].name, OVERALL)]).iloc[0].dropna()
-    return float(overall.mean()) if len(overall) else np.inf
-
-
-def coverage(run: Run) -> float:
-    """The share of the traced points that got a prediction."""
-    points = score_runs({"run": run}).query("metric == @COVERAGE")
-    return float(points["total"].sum() / points["weight"].sum())
+def overall_metrics(scores: pd.DataFrame, task: Task) -> dict[str, float]:
+    """One run's metrics as means of subjects, and the share of the traced points covered."""
+    overall = by_subject(scores[scores["against"] == MEAN]).mean(axis="columns")
+    means = {key[2]: float(mean) for key, mean in overall.to_dict().items() if key[3] == OVERALL}
+    points = scores[scores["metric"] == COVERAGE]
+    covered = float(points["total"].sum() / points["weight"].sum())
+    return {m.name: means.get(m.name, np.nan) for m in task.metrics} | {COVERAGE: covered}
 
 
 def _score(

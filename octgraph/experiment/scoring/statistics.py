@@ -78,8 +78,8 @@ def bootstrap_interval(values: Values) -> tuple[float, float]:
     count = len(values)
     if count < FEWEST_FOR_INTERVAL:
         return nan, nan
-    tail = stats.norm.cdf(sqrt(count / (count - 1)) * stats.t.ppf(0.025, count - 1))
-    low, high = np.quantile(_resampling_weights(count) @ np.sort(values), [tail, 1 - tail])
+    weights, tail = _resampling(count)
+    low, high = np.quantile(weights @ np.sort(values), [tail, 1 - tail])
     return float(low), float(high)
 
 
@@ -114,7 +114,8 @@ def _cleaned(values: Values, resolution: float) -> Values:
 
 
 @lru_cache(maxsize=4)
-def _resampling_weights(count: int) -> Values:
+def _resampling(count: int) -> tuple[Values, float]:
+    """Each subject's weight in each resample, and the share of them to cut off at either end."""
     resamples = 10_000 if count <= 500 else 2_000
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
-    return draws / count
+    return draws / count, stats.norm.cdf(sqrt(count / (count - 1)) * stats.t.ppf(0.025, count - 1))

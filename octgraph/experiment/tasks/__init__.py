@@ -2,18 +2,26 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from octgraph.config import model_key
 from octgraph.errors import SettingError
 from octgraph.experiment.tasks.base import Task
-from octgraph.experiment.tasks.disc import DiscTask, MarginTask
-from octgraph.experiment.tasks.layers import LayerTask
-from octgraph.experiment.tasks.vessels import MarkerTask, VesselTask
 from octgraph.io.manifest import read_manifest
 
-_ALL: tuple[type[Task], ...] = (LayerTask, DiscTask, MarginTask, VesselTask, MarkerTask)
-TASKS: Mapping[str, type[Task]] = {task.name: task for task in _ALL}
+_HOMES = {
+    "layers": "layers:LayerTask",
+    "disc": "disc:DiscTask",
+    "disc_margin": "disc:MarginTask",
+    "vessels": "vessels:VesselTask",
+    "vessel_marks": "vessels:MarkerTask",
+}
+
+
+def task_named(name: str) -> type[Task]:
+    """Only the task that is asked for is imported, for each brings its own methods."""
+    task: type[Task] = resolve_name(f"{__name__}.{_HOMES[name]}")
+    return task
 
 
 def configured_task(config: Mapping[str, Any], manifest: Path | None = None) -> Task:
@@ -21,7 +29,8 @@ def configured_task(config: Mapping[str, Any], manifest: Path | None = None) -> 
 
     Where a model can be scored against several columns, the first that `manifest` fills is taken.
     """
-    tasks = {task.column: task for task in _ALL if task.option == model_key(config["task"])}
+    names = [name for name, home in _HOMES.items() if home.startswith(f"{config['task']}:")]
+    tasks = {task.column: task for task in map(task_named, names)}
     column = config["labels"]
     if column is None:
         entries = read_manifest(manifest, strict=False) if manifest and len(tasks) > 1 else []

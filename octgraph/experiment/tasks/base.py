@@ -1,24 +1,33 @@
 """What is predicted and how it is scored. The loops, tables and plots know only `Task`."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
+from octgraph.config import build_choice
+from octgraph.errors import InputError
 from octgraph.io.manifest import Entry
 from octgraph.measure.agreement import Tally
-from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces
+
+if TYPE_CHECKING:  # `compare` needs no torch.
+    from omegaconf import DictConfig
+    from torch import Tensor, nn
+
+    from octgraph.scan import Geometry, Scan
 
 Labels: TypeAlias = NDArray[np.float32]
 """A grader's labels or a prediction, `[channel, y, x]`. NaN where there is none."""
 
-Prepared: TypeAlias = Mapping[str, Tensor]
+Prepared: TypeAlias = Mapping[str, "Tensor"]
 """What every model of a task is given beside the scan, such as its surfaces."""
 
 
@@ -39,7 +48,8 @@ class Task(ABC):
     name: ClassVar[str]
     option: ClassVar[str]
     """The setting that holds the model."""
-    model_type: ClassVar[type[nn.Module]]
+    model_type: ClassVar[str]
+    """The class that the model must derive from, as module:name."""
     column: ClassVar[str]
     """The manifest's column of label files."""
     channels: ClassVar[Sequence[str]]
@@ -62,6 +72,10 @@ class Task(ABC):
     def result_file(self) -> str:
         """What `infer` calls the file of a scan's prediction."""
         return f"{self.column}.npz"
+
+    def build(self, config: DictConfig) -> nn.Module:
+        """The model that a command's settings describe."""
+        return build_choice(config, self.option, resolve_name(self.model_type))
 
     def for_scan(self, entry: Entry, geometry: Geometry) -> Self:
         """The task as it reads one scan's labels. Raises `InputError` if the scan does not suit."""
@@ -109,3 +123,19 @@ class Task(ABC):
     def stack(self, channels: Mapping[str, NDArray[Any]]) -> Labels:
         """Labels from a model's output, or any other mapping of channels by name."""
         return np.stack([channels[name] for name in self.channels]).astype(np.float32)
+
+
+def check_raster(entry: Entry, geometry: Geometry, task: Task) -> None:
+    if geometry.bscan_step_um is None:
+        raise InputError(f"{entry.name} is no raster with a spacing_y_um, as {task.option}= needs.")
+
+
+def check_within(path: Path, points: NDArray[Any], shape: Sequence[int], image: str) -> None:
+    """Refuse points `[n, (y, x)]` or `[n, (y, z, x)]` that lie outside an image."""
+    for point in points[((points.round() < 0) | (points.round() >= shape)).any(1)]:
+        axes = "yx" if len(point) == 2 else "yzx"
+        place = ", ".join(f"{axis}={value:g}" for axis, value in zip(axes, point, strict=True))
+        raise InputError(
+            f"{path} has a point at {place}, outside the {image}'s {'×'.join(map(str, shape))} "
+            "pixels. All count from 0."
+        )

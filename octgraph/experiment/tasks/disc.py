@@ -13,13 +13,20 @@ from octgraph.disc.features import Window, describe
 from octgraph.disc.head import find_nerve_head
 from octgraph.disc.reference import carry_over, majority
 from octgraph.errors import InputError
-from octgraph.experiment.tasks.base import Labels, Metric, Prepared, Task
+from octgraph.experiment.tasks.base import (
+    Labels,
+    Metric,
+    Prepared,
+    Task,
+    check_raster,
+    check_within,
+)
+from octgraph.io.arrays import check_map_size
 from octgraph.io.disc_labels import read_disc_labels, read_points
 from octgraph.io.manifest import Entry
 from octgraph.measure.agreement import Tally
 from octgraph.measure.outlines import disc_errors, distances_to_outline
 from octgraph.models.cup import WindowModel
-from octgraph.models.disc import DiscModel
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces
 
@@ -33,7 +40,7 @@ class _Outlining(Task):
     solver: str = "pseudoflow"
 
     option = "disc"
-    model_type = DiscModel
+    model_type = "octgraph.models.disc:DiscModel"
     channels = ("disc", "cup")
 
     @classmethod
@@ -45,12 +52,13 @@ class _Outlining(Task):
         return "disc.npz"
 
     def for_scan(self, entry: Entry, geometry: Geometry) -> Self:
-        if geometry.bscan_step_um is None:
-            raise InputError(f"{entry.name} is no raster with a spacing_y_um, which a disc needs.")
+        check_raster(entry, geometry, self)
         return self
 
     def read_prediction(self, path: Path, shape: Sequence[int], *, strict: bool) -> Labels:
-        return _masks(_on_grid(path, read_disc_labels(path), shape))
+        labels = read_disc_labels(path)
+        check_map_size(path, labels.shape, shape[::2])
+        return _masks(labels)
 
     def prepare(self, scan: Scan, layers: Callable[[Scan], Surfaces]) -> Prepared:
         return describe(find_nerve_head(scan, solver=self.solver))._asdict()
@@ -100,10 +108,11 @@ class DiscTask(_Outlining):
             raise InputError(f"{path} shows no disc.")
         if self.landmarks is None:
             hint = " If it was traced on a photograph, fill in the column landmarks."
-            return _masks(_on_grid(path, labels, shape, hint))
+            check_map_size(path, labels.shape, shape[::2], hint)
+            return _masks(labels)
         in_photograph, in_scan = np.hsplit(read_points(self.landmarks, LANDMARK_COLUMNS), 2)
-        _check_within(self.landmarks, in_photograph, labels.shape, "photograph")
-        _check_within(self.landmarks, in_scan, shape[::2], "scan")
+        check_within(self.landmarks, in_photograph, labels.shape, "photograph")
+        check_within(self.landmarks, in_scan, shape[::2], "scan")
         try:
             labels = carry_over(
                 labels, in_photograph, in_scan, shape=shape[::2], spacing_um=self.spacing_um
@@ -139,7 +148,7 @@ class MarginTask(_Outlining):
 
     def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:
         marks = read_points(path, ("y", "x"))
-        _check_within(path, marks, shape[::2], "scan")
+        check_within(path, marks, shape[::2], "scan")
         labels = np.full((len(self.channels), *shape[::2]), np.nan, np.float32)
         labels[0][tuple(marks.round().astype(int).T)] = marks[:, 1]
         return labels
@@ -159,22 +168,3 @@ def _spacing(geometry: Geometry) -> tuple[float, float]:
 
 def _masks(labels: NDArray[np.integer]) -> Labels:
     return np.stack([labels > 0, labels > 1]).astype(np.float32)
-
-
-def _on_grid(
-    path: Path, labels: NDArray[Any], shape: Sequence[int], hint: str = ""
-) -> NDArray[Any]:
-    if labels.shape != tuple(shape[::2]):
-        raise InputError(
-            f"{path} has {labels.shape[0]}×{labels.shape[1]} pixels, but its scan has "
-            f"{shape[0]} B-scans of {shape[2]} A-scans.{hint}"
-        )
-    return labels
-
-
-def _check_within(path: Path, points: NDArray[Any], shape: Sequence[int], image: str) -> None:
-    for y, x in points[((points.round() < 0) | (points.round() >= shape)).any(1)]:
-        raise InputError(
-            f"{path} has a point at y={y:g}, x={x:g}, outside the {image}'s {shape[0]}×{shape[1]} "
-            "pixels. Both count from 0."
-        )

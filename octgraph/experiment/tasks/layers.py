@@ -8,7 +8,6 @@ from typing import Any, Self
 from octgraph.experiment.tasks.base import Labels, Metric, Task
 from octgraph.io.tracings import TracingFormat, check_tracing, read_tracing
 from octgraph.measure.agreement import Tally, border_errors, layer_errors, layer_name
-from octgraph.models.base import LayerModel
 from octgraph.scan import Geometry
 from octgraph.surfaces import SURFACES
 
@@ -28,7 +27,7 @@ class LayerTask(Task):
 
     name = "layers"
     option = "model"
-    model_type = LayerModel
+    model_type = "octgraph.models.base:LayerModel"
     spacings = ("spacing_z_um",)
     column = "surfaces"
     channels = SURFACES

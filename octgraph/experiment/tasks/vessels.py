@@ -10,8 +10,14 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from octgraph.errors import InputError
-from octgraph.experiment.tasks.base import Labels, Metric, Prepared, Task
+from octgraph.experiment.tasks.base import (
+    Labels,
+    Metric,
+    Prepared,
+    Task,
+    check_raster,
+    check_within,
+)
 from octgraph.io.disc_labels import read_points
 from octgraph.io.manifest import Entry
 from octgraph.io.vessel_labels import read_centrelines, read_vessel_maps
@@ -19,7 +25,6 @@ from octgraph.measure.agreement import Tally
 from octgraph.measure.vessel_errors import map_errors, marker_errors
 from octgraph.models.bmo import BmoModel
 from octgraph.models.nerve_head import find_disc, segment_about_disc, with_region
-from octgraph.models.vessels import VesselModel
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.projections import spacing_of
@@ -32,7 +37,7 @@ class _Finding(Task):
     spacing_um: tuple[float, float, float] = (1.0, 1.0, 1.0)
 
     option = "vessels"
-    model_type = VesselModel
+    model_type = "octgraph.models.vessels:VesselModel"
     items = ("vessels",)
     uses_layers = True
 
@@ -41,8 +46,7 @@ class _Finding(Task):
         return "vessels.npz"
 
     def for_scan(self, entry: Entry, geometry: Geometry) -> Self:
-        if geometry.bscan_step_um is None:
-            raise InputError(f"{entry.name} is no raster with a spacing_y_um, which vessels need.")
+        check_raster(entry, geometry, self)
         return replace(self, spacing_um=_spacing(geometry))
 
     def prepare(self, scan: Scan, layers: Callable[[Scan], Surfaces]) -> Prepared:
@@ -106,11 +110,7 @@ class MarkerTask(_Finding):
 
     def read_labels(self, path: Path, shape: Sequence[int]) -> Labels:
         marks = read_points(path, ("y", "z", "x"))
-        for y, z, x in marks[((marks.round() < 0) | (marks.round() >= shape)).any(1)]:
-            raise InputError(
-                f"{path} has a mark at y={y:g}, z={z:g}, x={x:g}, outside the scan's "
-                f"{'×'.join(map(str, shape))} voxels. All count from 0."
-            )
+        check_within(path, marks, shape, "scan")
         labels = np.full((3, *shape[::2]), np.nan, np.float32)
         labels[:, *marks[:, ::2].round().astype(int).T] = (marks * self.spacing_um).T
         return labels

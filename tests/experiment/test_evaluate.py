@@ -40,7 +40,7 @@ def test_model_scores_as_its_results_do_without_loading_the_frameworks(simulated
     command = [sys.executable, "-c", code, "evaluate", manifest, "model=graph"]
     subprocess.run(command, cwd=tmp_path, check=True)
     run = tmp_path / "runs/graph"
-    assert main(["infer", str(manifest), "model=graph", f"output={tmp_path / 'results'}"]) == 0
+    assert main(["infer", str(manifest), "model=graph", "output=results", "workers=0"]) == 0
 
     with np.load(next((tmp_path / "results").rglob("surfaces.npz"))) as found:
         offsets = [np.nanmean(abs(found[name] - truth[name])) for name in truth]

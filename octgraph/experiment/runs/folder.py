@@ -11,11 +11,21 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from octgraph.errors import InputError, SettingError
-from octgraph.experiment.runs.stored import UNFINISHED, is_finished
-from octgraph.experiment.runs.writer import check_output
+from octgraph.experiment.settings import flattened, is_under
 from octgraph.experiment.wording import some
 from octgraph.io.atomic import write_atomically
 
+FINISHED = "run.json"
+UNFINISHED = "unfinished.json"
+REPORT_FILES = (
+    "report.md",
+    "report.tex",
+    "summary.csv",
+    "tests.csv",
+    "subjects.csv",
+    "runs.csv",
+    "plots",
+)
 IDENTITY = "experiment.json"
 WORK = "unfinished"
 """A folder of checkpoints and trial runs, which goes when the run is finished."""
@@ -30,26 +40,26 @@ _NO_BEARING = (
     "cv.file",
     "data.manifest",
     "data.cache",
+    "data.cache_gb",
     "data.workers",
+    "device",
+    "trainer.accelerator",
+    "trainer.strategy",
 )
 
 
+def require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / FINISHED).is_file()
+
+
 def identity(settings: Mapping[str, Any], **digests: object) -> dict[str, Any]:
-    """All that decides a run's result, by dotted name."""
-    kept = {
-        key: value
-        for key, value in flattened(settings)
-        if not any(f"{key}.".startswith(f"{name}.") for name in _NO_BEARING)
-    }
-    return dict(json.loads(json.dumps(kept | digests, default=str)))
-
-
-def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+    """A run's settings by dotted name, and digests of what they stand for."""
+    return dict(json.loads(json.dumps(dict(flattened(settings)) | digests, default=str)))
 
 
 def differences(folder: Path, wanted: Mapping[str, Any]) -> list[str]:
@@ -59,7 +69,8 @@ def differences(folder: Path, wanted: Mapping[str, Any]) -> list[str]:
         found = dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (TypeError, ValueError) as error:
         raise InputError(f"{path} does not describe an experiment: {error}.") from error
-    return [key for key in {**wanted, **found} if wanted.get(key) != found.get(key)]
+    keys = [key for key in {**wanted, **found} if not is_under(key, _NO_BEARING)]
+    return [key for key in keys if wanted.get(key) != found.get(key)]
 
 
 def free_folder(stem: Path, wanted: Mapping[str, Any] | None = None) -> Path:
@@ -71,6 +82,18 @@ def free_folder(stem: Path, wanted: Mapping[str, Any] | None = None) -> Path:
         if not folder.exists()
         or (wanted and not is_finished(folder) and not differences(folder, wanted))
     )
+
+
+def check_output(folder: Path) -> None:
+    """Refuse a folder in which a run would overwrite anything but its own unfinished work."""
+    if is_finished(folder):
+        raise SettingError(f"{folder} holds a finished run. Give another output=, or delete it.")
+    if folder.exists() and not folder.is_dir():
+        raise SettingError(f"{folder} is a file. Give a folder as output=.")
+    if not (folder / UNFINISHED).exists():
+        for name in ("predictions", "references", "errors.csv", "scans.csv", *REPORT_FILES):
+            if (folder / name).exists():
+                raise SettingError(f"{folder / name} would be overwritten. Give another output=.")
 
 
 def check_folder(folder: Path) -> None:

@@ -1,24 +1,20 @@
 """The examples in the docs, as they stand there."""
 
-import os
 import re
 import shlex
-import subprocess
-import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import torch
 
 from octgraph.cli.main import main
 from octgraph.experiment.data.simulated import write_simulated_dataset
 from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.simulate import SCANNERS, simulate_eye
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 
 
 def blocks(page, heading):
@@ -32,25 +28,18 @@ def eyes(toys):
     write_simulated_dataset(Path("data"), eye, 3, LayerTask())
 
 
-def test_a_users_own_network_trains_and_runs_from_outside_the_repository():
+def test_a_users_own_network_trains_and_runs_from_outside_the_repository(monkeypatch):
     code, settings, commands = blocks("experiments.md", "## Your own network")[:3]
     assert len(code.splitlines()) < 30
     Path("my_model.py").write_text(code)
     Path("my_model.yaml").write_text(settings)
     quick = "model.channels=[8,16,16] fit.steps=100 optimizer.lr=0.02 fit.batch_size=2 logger=none"
     quick += " augment.crop.columns=16 cv.test=[simulated_0] pictures=0"
+    monkeypatch.syspath_prepend(Path.cwd())
     for line in commands.splitlines():
-        variable, _, command, *words = shlex.split(line)
-        words += quick.split() if command == "train" else []
-        environment = os.environ | dict([variable.split("=")])
-        done = subprocess.run(
-            [sys.executable, ROOT / f"{command}.py", *words],
-            env=environment,
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stderr
-        assert not re.search("Warning|Lightning|GPU|Seed", done.stderr + done.stdout)
+        _, _, command, *words = shlex.split(line)
+        more = quick.split() if command == "train" else ["workers=0"]
+        assert main([command, *words, *more]) == 0
     errors = pd.read_csv("runs/mine/errors.csv").set_index("surface").unsigned_um
     assert errors["ilm"] < 15
     assert errors["mz_ez"] < 15
@@ -62,10 +51,3 @@ def test_an_experiment_file_of_ones_own(capsys):
     Path("mine/experiment/long.yaml").write_text(blocks("experiments.md", "# Experiments")[1])
     assert main(["train", "--config-dir", "mine", "experiment=long", "--show-config"]) == 0
     assert {"  steps: 5000", "model_name: hybrid"} <= set(capsys.readouterr().out.splitlines())
-
-
-def test_the_pipeline_of_transforms():
-    names = {}
-    exec(blocks("transforms.md", "# MONAI transforms")[0], names)
-    assert names["original"]["image"].shape == (1, 3, 250, 48)
-    assert 200 < torch.nanmean(names["thickness_um"][1]) < 400

@@ -6,6 +6,8 @@ import pytest
 from octgraph.cli.main import main
 from octgraph.experiment.sweep import folder_name
 
+pytestmark = pytest.mark.usefixtures("no_plots")
+
 LAUNCHERS = {
     "basic": [],
     "joblib": ["hydra.launcher.n_jobs=2"],
@@ -19,6 +21,7 @@ def test_a_smoothness_sweep_ends_in_a_comparison(launcher, capsys):
     quick = [
         "cv.folds=2",
         "data.stand_in.subjects=2",
+        "final=false",
         "logger=none",
         "pictures=0",
         "output=my sweep",
@@ -38,6 +41,7 @@ def test_every_failed_job_is_named_and_the_rest_are_compared(train, toys):
         assert f"The job model.fate=unbuildable model.height={height} failed" in printed
         assert f"level height={height}" in printed
     assert "this model cannot be" in printed
+    assert "[model.fate=fine model.height=60] fold_1: unsigned_um" in printed
 
     toys.events.clear()
     assert "level height=60" in train(*sweep, status=1)
@@ -47,7 +51,7 @@ def test_every_failed_job_is_named_and_the_rest_are_compared(train, toys):
 
 def test_an_interrupted_sweep_resumes_without_being_told_its_folder(manifest, toys):
     command = ["train", str(manifest), "-m", "model=toy.yaml", "seed=0,1", "cv.folds=2"]
-    command += ["fit.steps=4", "fit.check_every=2", "logger=none", "pictures=0"]
+    command += ["fit.steps=4", "fit.check_every=2", "logger=none", "pictures=0", "augment=none"]
     toys.interrupt_at = 15
     assert main(command) == 130
     first = Path("runs/sweep/seed=0/run.json").stat().st_mtime_ns

@@ -5,15 +5,21 @@ import torch
 
 from octgraph.errors import NoRetinaError, SettingError
 from octgraph.experiment.data.cases import check_dataset
+from octgraph.experiment.data.groundwork import Groundwork
 from octgraph.experiment.report.files import finish_run
 from octgraph.experiment.runs.stored import read_run
 from octgraph.experiment.runs.writer import RunWriter
-from octgraph.experiment.scoring.scores import EACH_OTHER, GRADERS, coverage, objective
+from octgraph.experiment.scoring.scores import EACH_OTHER, GRADERS, overall_metrics, score_runs
 from octgraph.experiment.scoring.side_by_side import compare_runs
 from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.surfaces import SURFACES, Surfaces
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def overall(folder):
+    metrics = overall_metrics(score_runs({"run": read_run(folder)}), LayerTask())
+    return metrics["unsigned_um"], metrics["coverage"]
 
 
 def test_errors_have_a_row_for_each_scan_and_surface(study):
@@ -34,7 +40,7 @@ def test_points_are_pooled_within_a_subject_and_subjects_weigh_alike(make_study)
     for grader in "ab":
         study.save_heights(study.folder / f"eye2{grader}.npz", sparse)
     first_subject = (20 * 1 + 10 * 4) / 30
-    assert objective(read_run(study.run("m", [1, 4, 6]))) == pytest.approx(first_subject + 6)
+    assert overall(study.run("m", [1, 4, 6]))[0] == pytest.approx(first_subject + 6)
 
 
 def test_failed_scans_are_named_and_their_points_unpredicted(make_study, tmp_path):
@@ -44,15 +50,16 @@ def test_failed_scans_are_named_and_their_points_unpredicted(make_study, tmp_pat
         [NoRetinaError("No retina."), good, KeyError("oops"), Surfaces(torch.ones(11, 1, 1))]
     )
 
-    def model(scans):
-        if isinstance(result := next(results), Exception):
-            raise result
-        return [result]
+    class Model(torch.nn.Module):
+        def forward(self, scans):
+            if isinstance(result := next(results), Exception):
+                raise result
+            return [result]
 
     writer, cases = RunWriter(tmp_path / "run", LayerTask(), "m"), study.cases()
     writer.begin()
     for case in cases:
-        writer.predict(model, case)
+        writer.predict(Model(), case, Groundwork(LayerTask(), {}), "cpu")
     text = finish_run(writer, cases)
 
     assert "m failed on eye1.npy: No retina." in text
@@ -66,12 +73,11 @@ def test_failed_scans_are_named_and_their_points_unpredicted(make_study, tmp_pat
         220,
     ]
     assert pd.read_csv(tmp_path / "run/errors.csv")["unsigned_um"].isna().sum() == 33
-    assert objective(read_run(tmp_path / "run")) == 2
+    assert overall(tmp_path / "run") == (2, 0.25)
 
 
 def test_run_that_predicts_nothing_has_no_error_to_show(study):
-    run = read_run(study.run("m", [None] * 3))
-    assert (objective(run), coverage(run)) == (np.inf, 0)
+    np.testing.assert_equal(overall(study.run("m", [None] * 3)), (np.nan, 0))
     assert "nan" not in study.text
 
 

@@ -1,8 +1,14 @@
 """Models so small that a whole experiment with them takes a moment."""
 
+import json
 import os
+import re
 import signal
+import sys
+from functools import cache
+from pathlib import Path
 
+import psutil
 import torch
 from torch import nn
 
@@ -68,9 +74,58 @@ class Level(LayerModel):
         return Surfaces(heights)
 
 
+class Witness(Toy):
+    """Writes down what it meets in each process, which the test cannot see for itself."""
+
+    def __init__(self, fate="fine"):
+        super().__init__()
+        self.fate, self.unused, self.shift = fate, nn.Linear(1, 1), lambda heights: heights
+        self.probe = nn.Parameter(torch.zeros(()))
+
+    def loss(self, images, heights):
+        if self.training:
+            watch_writes()
+            sockets = [each.laddr.ip for each in psutil.Process().net_connections()]
+            testify("step", mean=float(images.mean()), dice=float(torch.rand(())), sockets=sockets)
+            if torch.distributed.get_rank() and self.fate == "killed":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if torch.distributed.get_rank() and self.fate == "faulty":
+                raise KeyError("only here")
+        return super().loss(images, self.shift(heights)) + self.probe * images.mean()
+
+    def train(self, mode=True):
+        if not mode and torch.distributed.is_initialized():  # Each validation.
+            testify("weights", values=[each.tolist() for each in self.parameters()])
+        return super().train(mode)
+
+    def segment(self, scan):
+        testify("segment", scan=scan.path.stem)
+        return super().segment(scan)
+
+
+def testify(kind, **facts):
+    rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else None
+    with Path("testimony.jsonl").open("a") as file:
+        print(json.dumps({"kind": kind, "pid": os.getpid(), "rank": rank, **facts}), file=file)
+
+
+@cache
+def watch_writes():
+    def hook(event, arguments):
+        opens = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if (opens or event in ("os.rename", "os.mkdir")) and not re.search(
+            "testimony|__pycache__|^/dev/", str(arguments[0])
+        ):
+            testify("write", path=str(arguments[0]))
+
+    if torch.distributed.get_rank():  # A hook cannot be removed, so pytest's process gets none.
+        sys.addaudithook(hook)
+        testify("watching")
+
+
 def tiny_eye(seed, brightness=7):
     events.append(("simulate", seed))
-    volume = torch.full((2, 80, 16), brightness, dtype=torch.uint8)
+    volume = torch.full((2, 80, 16), brightness + seed % 5, dtype=torch.uint8)
     heights = torch.arange(40.0, 51.0)[:, None, None].expand(11, 2, 16)
     geometry = Geometry(spacing_x_um=10, spacing_z_um=4, pattern="lines")
     return Scan(volume, geometry), Surfaces(heights)

@@ -1,5 +1,7 @@
 import json
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +60,7 @@ def test_infer_takes_the_run_only_with_trust(train, capsys):
     train("cv.folds=0")
     assert main(["evaluate", "manifest.csv", "model=run", "allow_seen=true"]) == 2
     assert "trust=toy_models" in capsys.readouterr().err
-    arguments = ["manifest.csv", "model=run", "trust=toy_models", "output=results"]
+    arguments = ["manifest.csv", "model=run", "trust=toy_models", "output=results", "workers=0"]
     assert main(["infer", *arguments]) == 0
     assert len(list(Path("results").glob("*/surfaces.npz"))) == 6
 
@@ -175,7 +177,12 @@ def test_examples_are_made_again_only_if_content_or_settings_change(train, toys)
 
 
 @pytest.mark.parametrize(
-    "start", [["start=first"], ["model=first", "trust=toy_models"], ["model.weights=first"]]
+    "start",
+    [
+        ["start=first"],
+        ["model=first", "trust=toy_models"],
+        ["model.weights=first", "start=shipped"],
+    ],
 )
 def test_a_start_that_saw_a_test_subject_is_refused(train, start):
     train("cv.folds=0", "select.scan=[s0.npy,s2.npy]", "output=first")
@@ -240,7 +247,12 @@ def test_a_failed_scan_is_named_and_costs_no_other(train):
         ("data.simulated.share=2", "from 0 to 1"),
         ("optimizer.lr=-1", "learning rate"),
         ("trainer.precision=7", "trainer's settings"),
-        ("+trainer.devices=2", "set by octgraph"),
+        ("+trainer.max_epochs=2", "set by octgraph"),
+        ("trainer.devices=0", "trainer.devices must be a whole number"),
+        ("trainer.strategy=fsdp", "can only be ddp"),
+        ("device=tpu", "not a choice"),
+        ("device=cuda trainer.accelerator=cpu", "Give only device="),
+        ("experiment=adapt", "no weights ship"),
         ("augment.mirror.prob=3", "between 0 and 1"),
         ("+cv.tune.model.pul=[1,2]", "not a setting"),
         ("+cv.tune.seed=[1,2]", "can choose settings under"),
@@ -252,6 +264,15 @@ def test_a_failed_scan_is_named_and_costs_no_other(train):
 def test_a_faulty_setting_is_refused_before_any_work(train, settings, message):
     assert message in train(*settings.split(), status=2)
     assert not Path("run").exists()
+
+
+def test_a_plain_mistake_is_answered_before_torch_is_imported(command):
+    Path("done").mkdir()
+    Path("done/run.json").touch()
+    mistakes = [command("fit.steps=0"), command("output=done"), command("-m", "seed=-1,0")]
+    mistakes += [["evaluate"], ["evaluate", "manifest.csv", "output=done"], ["compare"]]
+    code = f"import sys, octgraph.cli.main as m; assert set(map(m.main, {mistakes})) == {{2}}"
+    subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(train):
@@ -270,12 +291,12 @@ def test_the_same_image_under_two_subjects_is_refused(train):
 
 
 def test_no_arguments_run_a_short_quiet_experiment(capsys):
-    assert main(["train"]) == 0
+    assert main(["train", "fit.steps=12"]) == 0
     printed = capsys.readouterr()
     assert "simulated" in printed.err
     assert len(printed.err.splitlines()) < 45
     assert pd.read_csv("runs/train/errors.csv").fold.nunique() == 5
-    assert main(["infer", "model=runs/train", "output=results"]) == 0
+    assert main(["infer", "model=runs/train", "output=results", "workers=0"]) == 0
 
 
 def test_an_evaluation_that_never_began_does_not_block_its_folder(train, manifest, capsys):

@@ -1,0 +1,63 @@
+import importlib
+import os
+import sys
+import time
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from octgraph.experiment.data.cache import Cache
+from octgraph.experiment.data.recipes import code_digest
+
+
+def test_a_damaged_cache_file_is_made_again(tmp_path):
+    cache = Cache(tmp_path / "examples")
+    path = cache.file("key", lambda: {"x": torch.ones(100)})
+    assert load_file(cache.file("key", lambda: {"x": torch.zeros(1)}))["x"].sum() == 100
+    path.write_bytes(path.read_bytes()[:-8])
+    assert load_file(cache.file("key", lambda: {"x": torch.zeros(1)}))["x"].sum() == 0
+    assert cache.folder.stat().st_mode & 0o077 == 0
+
+
+def test_the_digest_of_code_follows_imports_and_ignores_comments(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("lab").mkdir()
+    Path("lab/__init__.py").touch()
+    Path("lab/net.py").write_text("from .parts import SIZE\n")
+    Path("lab/parts.py").write_text("SIZE = 1\ndef late():\n    import lab_tools\n")
+    Path("lab_tools.py").write_text("GAIN = 1\n")
+    importlib.import_module("lab.net")
+    first = code_digest("lab.net")
+    Path("lab/unused.py").write_text("X = 1\n")
+    Path("lab_tools.py").write_text("GAIN = 1  # a remark\n")
+    assert code_digest("lab.net") == first
+    Path("lab_tools.py").write_text("GAIN = 2\n")
+    assert code_digest("lab.net") != first
+    for name in ("lab", "lab.net", "lab.parts"):
+        del sys.modules[name]
+
+
+def test_pruning_takes_the_longest_unused_and_spares_what_runs_use(tmp_path, monkeypatch):
+    cache, now = Cache(tmp_path / "examples"), time.time()
+    paths = [cache.file(day, lambda: {"x": torch.zeros(1000)}) for day in range(5)]
+    (cache.folder / "mine.safetensors").write_bytes(bytes(10**5))
+    for day, path in enumerate([cache.folder / "mine.safetensors", *paths]):
+        os.utime(path, (0, now - (10 - day) * 86_400))
+
+    def run(limit_bytes, *keys):
+        with cache.in_use(limit_bytes):
+            for key in keys:
+                cache.file(key, dict)
+        return [day for day, path in enumerate(paths) if path.exists()]
+
+    assert run(17_000, 0) == [0, 2, 3, 4]
+    with monkeypatch.context() as patch:  # A run that began just before day 3's entry was used.
+        patch.setattr(time, "time", lambda: now - 6.5 * 86_400)
+        (long_run := cache.in_use(10**9)).__enter__()
+    assert run(0) == [0, 3, 4]
+    long_run.__exit__(None, None, None)
+    (killed := cache.folder / f"1-{'a' * 32}.run").touch()
+    assert run(0) == [0]
+    assert not killed.exists()
+    assert (cache.folder / "mine.safetensors").exists()
