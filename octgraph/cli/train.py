@@ -25,8 +25,11 @@ The same command resumes an interrupted run. The exit status is 1 if a scan or a
 
 import sys
 from collections.abc import Collection, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from octgraph.errors import InputError, SettingError
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -39,6 +42,9 @@ PATHS = ("output", "data.manifest", "data.cache", "cv.file", "logger.mlflow.stor
 def main(argv: Sequence[str]) -> int:
     from octgraph.cli.arguments import run
 
+    wants_slurm = any(word.startswith("hydra/launcher=submitit") for word in argv)
+    if wants_slurm and not find_spec("submitit"):
+        raise SettingError('submitit is not installed. In a clone, run: pip install ".[slurm]"')
     return run("train", argv, _train, text_keys=PATHS, sweep=_sweep)
 
 
@@ -65,7 +71,6 @@ def _sweep(
     config: "DictConfig", overrides: Sequence[str], fixed: Collection[str], launch: "Launch"
 ) -> int:
     from octgraph.cli.main import print_error
-    from octgraph.errors import InputError
     from octgraph.experiment.settings import check_train
     from octgraph.experiment.sweep import sweep
 

@@ -5,6 +5,7 @@ Nothing slow is imported here, so a command can refuse those mistakes at once.
 
 import os
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,8 @@ def check_train(config: DictConfig) -> None:
         raise SettingError(f"trainer.strategy can only be ddp, not {config.trainer.strategy}.")
     if config.device not in ("auto", config.trainer.accelerator):
         raise SettingError("device= and trainer.accelerator= are one setting. Give only device=.")
+    if config.logger.get("mlflow") and not find_spec("mlflow"):
+        raise SettingError('MLflow is not installed. In a clone, run: pip install ".[mlflow]"')
     if "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE") != "1":
         raise SettingError("train starts its own processes. Give trainer.devices=N, not torchrun.")
 

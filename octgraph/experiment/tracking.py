@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +55,6 @@ def tracking(loggers: Sequence[Logger], settings: Mapping[str, Any]) -> Iterator
 
 def mlflow_logger(save_dir: Path, store: str, experiment: str) -> MLFlowLogger:
     """A logger to the SQLite file `store`, which keeps its pictures in a folder beside it."""
-    if find_spec("mlflow") is None:
-        raise SettingError('MLflow is not installed. In a clone, run: pip install ".[mlflow]"')
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     database = Path(store).expanduser().absolute()

@@ -275,6 +275,20 @@ def test_a_plain_mistake_is_answered_before_torch_is_imported(command):
     subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
 
 
+def test_only_a_fit_needs_a_cache_that_can_be_written(train):
+    assert "Give data.cache=" in train("data.cache=manifest.csv/cache", status=2)
+    train("model=level.yaml", "data.cache=manifest.csv/cache")
+
+
+@pytest.mark.parametrize(
+    ("setting", "extra"), [("logger=mlflow", "mlflow"), ("hydra/launcher=submitit_local", "slurm")]
+)
+def test_a_missing_extra_is_named(train, monkeypatch, setting, extra):
+    for module in ("mlflow", "submitit"):
+        monkeypatch.setitem(sys.modules, module, None)
+    assert f'pip install ".[{extra}]"' in train("-m", setting, status=2)
+
+
 def test_a_loss_that_is_not_finite_stops_the_run(train):
     assert "The loss became" in train("model.pull=inf", status=2)
     train()  # Nothing was done, so the folder takes the mended settings.

@@ -16,6 +16,7 @@ import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
+from octgraph.errors import SettingError
 from octgraph.io.atomic import replacing
 from octgraph.io.provenance import digest
 
@@ -37,8 +38,14 @@ class Cache:
             safetensors.safe_open(path, "pt")
             os.utime(path)  # The time of its last use, for pruning.
         except (OSError, safetensors.SafetensorError):
-            self._make_folder()
-            write_tensors(path, compute())
+            tensors = compute()
+            try:
+                self._make_folder()
+                write_tensors(path, tensors)
+            except (OSError, safetensors.SafetensorError) as error:
+                raise SettingError(
+                    f"The cache {self.folder} cannot be written: {error}. Give data.cache=FOLDER."
+                ) from error
         return path
 
     def load(self, key: object, compute: Callable[[], Mapping[str, Tensor]]) -> dict[str, Tensor]:

@@ -154,8 +154,9 @@ def _joined(seat: Seat, meeting: str, threads: int) -> Iterator[None]:
     loopback = next(name for name, held in addresses if "127.0.0.1" in [a.address for a in held])
     all_threads = torch.get_num_threads()
     os.environ["GLOO_SOCKET_IFNAME"] = loopback
-    store = torch.distributed.FileStore(f"{meeting}/store", size := len(seat.devices))
-    torch.distributed.init_process_group("gloo", store=store, rank=seat.rank, world_size=size)
+    torch.distributed.init_process_group(
+        "gloo", f"file://{meeting}/store", rank=seat.rank, world_size=len(seat.devices)
+    )
     try:
         torch.set_num_threads(threads)
         yield

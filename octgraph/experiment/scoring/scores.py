@@ -70,11 +70,12 @@ def by_subject(scores: pd.DataFrame) -> pd.DataFrame:
 
 def overall_metrics(scores: pd.DataFrame, task: Task) -> dict[str, float]:
     """One run's metrics as means of subjects, and the share of the traced points covered."""
-    overall = by_subject(scores[scores["against"] == MEAN]).mean(axis="columns")
-    means = {key[2]: float(mean) for key, mean in overall.to_dict().items() if key[3] == OVERALL}
+    values = by_subject(scores[scores["against"] == MEAN]).droplevel(["method", "against"])
+    keys = [(metric.name, OVERALL) for metric in task.metrics]
+    means = values.mean(axis="columns").reindex(keys).droplevel(1)
     points = scores[scores["metric"] == COVERAGE]
     covered = float(points["total"].sum() / points["weight"].sum())
-    return {m.name: means.get(m.name, np.nan) for m in task.metrics} | {COVERAGE: covered}
+    return {str(name): float(mean) for name, mean in means.items()} | {COVERAGE: covered}
 
 
 def _score(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from octgraph.disc.finding import find_disc, segment_about_disc, with_region
 from octgraph.experiment.tasks.base import (
     Labels,
     Metric,
@@ -24,7 +25,6 @@ from octgraph.io.vessel_labels import read_centrelines, read_vessel_maps
 from octgraph.measure.agreement import Tally
 from octgraph.measure.vessel_errors import map_errors, marker_errors
 from octgraph.models.bmo import BmoModel
-from octgraph.models.nerve_head import find_disc, segment_about_disc, with_region
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.projections import spacing_of
@@ -35,11 +35,16 @@ class _Finding(Task):
     """What every way of scoring a vessel model shares."""
 
     spacing_um: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    solver: str = "pseudoflow"
 
     option = "vessels"
     model_type = "octgraph.models.vessels:VesselModel"
     items = ("vessels",)
     uses_layers = True
+
+    @classmethod
+    def configured(cls, config: Mapping[str, Any]) -> Self:
+        return cls(solver=config["solver"])
 
     @property
     def result_file(self) -> str:
@@ -51,7 +56,7 @@ class _Finding(Task):
 
     def prepare(self, scan: Scan, layers: Callable[[Scan], Surfaces]) -> Prepared:
         """The surfaces as `infer` finds them, with none in the opening of a disc."""
-        disc = find_disc(with_region(scan), BmoModel())
+        disc = find_disc(with_region(scan, solver=self.solver), BmoModel(solver=self.solver))
         return {"heights": segment_about_disc(scan, lambda scans: [layers(*scans)], disc).heights}
 
 
