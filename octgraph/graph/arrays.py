@@ -46,15 +46,17 @@ def as_numbers(values: Any, name: str) -> NDArray[Any]:
 
 
 def as_limit(values: "Values | None", name: str, default: int) -> Integers:
-    """Whole numbers, with `default` for None and with infinities as UNLIMITED."""
-    array = as_numbers(default if values is None else values, name)
+    """Whole numbers, with `default` for None and infinities as UNLIMITED. May share memory."""
+    if values is None or type(values) is int:
+        return np.array(default if values is None else min(max(values, -UNLIMITED), UNLIMITED))
+    array = as_numbers(values, name)
     if array.dtype.kind == "f" or array.dtype == np.uint64:
-        array = array.astype(np.float64)
+        array = array.astype(np.float64).clip(-UNLIMITED, UNLIMITED)
         if (broken := array != np.rint(array)).any():
             raise InputError(f"{name} must be in whole voxels, not {array[broken][0]}.")
-    else:
-        array = array.astype(np.int64, copy=False)
-    return np.asarray(np.minimum(np.maximum(array, -UNLIMITED), UNLIMITED), np.int64)
+    elif max(-int(array.min(initial=0)), int(array.max(initial=0))) > UNLIMITED:
+        array = array.clip(-UNLIMITED, UNLIMITED)
+    return np.asarray(array, np.int64)
 
 
 def spread(array: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[Any]:

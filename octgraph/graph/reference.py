@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from octgraph.errors import SettingError, TooLargeError
 from octgraph.graph.arrays import Indices, Integers, Rows
@@ -21,7 +22,11 @@ ARCS_AT_ONCE = 2**16  # a batch stays in the processor's cache
 
 def best_closure(graph: Graph, weights: Integers, threads: int) -> Rows:
     """The cuts of the smallest closure of greatest weight."""
-    return cut_network(graph, build_network(graph, weights))
+    network = build_network(graph, weights)
+    if graph.nodes == 0:
+        return np.zeros_like(graph.lowest)
+    network.maxflow()
+    return count_cuts(graph, network.get_grid_segments(np.arange(graph.nodes)))
 
 
 def build_network(graph: Graph, weights: Integers) -> Any:
@@ -64,12 +69,10 @@ def arc_batches(graph: Graph) -> Iterator[tuple[Indices, Indices, Integers]]:
             yield batch[0, :count], batch[1, :count], capacities[:count]
 
 
-def cut_network(graph: Graph, network: Any) -> Rows:
-    """Find the minimum cut, and count the closure's nodes in each column."""
+def count_cuts(graph: Graph, closure: NDArray[np.bool_]) -> Rows:
+    """How many nodes of each column lie in the `closure`."""
     inside = np.zeros(graph.nodes + 1, np.int64)
-    if graph.nodes:
-        network.maxflow()
-        np.cumsum(network.get_grid_segments(np.arange(graph.nodes)), out=inside[1:])
+    np.cumsum(closure, out=inside[1:])
     return np.diff(inside[graph.first_node]).astype(graph.lowest.dtype)
 
 

@@ -42,7 +42,8 @@ def _search(
             scratch = np.empty((2, 3 * (longest + 1)), np.int64)
             solve_trees(graph, order, pieces, weights, cuts, scratch, stop)
         if forest:
-            pseudoflow.solve_pieces(graph, order, pieces, forest, np.empty(LABELS, np.uint32), stop)
+            queues = np.full(LABELS, pseudoflow.NONE, np.uint32)
+            pseudoflow.solve_pieces(graph, order, pieces, forest, queues, stop)
 
     if graph.nodes < NODES_A_THREAD:  # over too soon for Ctrl-C to need a thread
         work(components, np.zeros(1, np.bool_))
@@ -67,7 +68,7 @@ def plan(order: Order, components: Pieces, threads: int) -> list[list[Pieces]]:
             order.columns[begin:end].sort()  # the order of memory is the fastest to visit
         plans.append([_slabs(seams.tolist()), *_joins(seams.tolist())])
 
-    batch = limits[:-1] // max(1, share // BATCHES_A_THREAD)
+    batch = limits[:-1] // max(1, share // BATCHES_A_THREAD if threads > 1 else share)
     breaks = np.flatnonzero((batch[1:] != batch[:-1]) | alone[1:] | alone[:-1]) + 1
     for begin, end in pairwise([0, *breaks, len(is_tree)]):
         if not alone[begin]:

@@ -35,32 +35,33 @@ def solve_trees(
         if not pieces.is_tree[piece]:
             continue
         begin, end = pieces.limits[piece], pieces.limits[piece + 1]
-        for place in range(end - 1, begin, -1):
+        for place in range(end - 1, begin - 1, -1):
             if stop[0]:
                 return
-            child = order.columns[place]
-            parent, least, most = _link_to_parent(graph, order, child)
-            _fold(graph, weights, parent, child, least, most, scratch)
+            parent = order.columns[place]
+            for index in range(graph.first_arcs[parent], graph.first_arcs[parent + 1]):
+                child, least = graph.arcs[index].neighbour, signed(graph.arcs[index].shift)
+                if order.rank[child] > place:
+                    most = _most(graph, parent, child)
+                    _fold(graph, weights, parent, child, least, most, scratch)
         root = order.columns[begin]
         cuts[root] = _best_cut(graph, weights, root, 0, UNBOUNDED)
-        for place in range(begin + 1, end):
-            child = order.columns[place]
-            parent, least, most = _link_to_parent(graph, order, child)
-            low, high = max(0, cuts[parent] + least), cuts[parent] + most
-            cuts[child] = _best_cut(graph, weights, child, low, high)
+        for place in range(begin, end):
+            parent = order.columns[place]
+            for index in range(graph.first_arcs[parent], graph.first_arcs[parent + 1]):
+                child, least = graph.arcs[index].neighbour, graph.arcs[index].shift
+                if order.rank[child] > place:
+                    low, high = cuts[parent] + least, cuts[parent] + _most(graph, parent, child)
+                    cuts[child] = _best_cut(graph, weights, child, max(0, low), high)
 
 
 @helper
-def _link_to_parent(graph: Graph, order: Order, child: int) -> tuple[int, int, int]:
-    """The parent, and the least and the most by which the child's cut exceeds the parent's."""
-    up = signed(graph.first_arcs[child])
-    while order.rank[graph.arcs[up].neighbour] > order.rank[child]:
-        up += 1
-    parent = graph.arcs[up].neighbour
-    down = signed(graph.first_arcs[parent])
-    while graph.arcs[down].neighbour != child:
-        down += 1
-    return parent, signed(graph.arcs[down].shift), -signed(graph.arcs[up].shift)
+def _most(graph: Graph, parent: int, child: int) -> int:
+    """The most by which the child's cut may exceed the parent's."""
+    index = signed(graph.first_arcs[child])
+    while graph.arcs[index].neighbour != parent:
+        index += 1
+    return -signed(graph.arcs[index].shift)
 
 
 @helper

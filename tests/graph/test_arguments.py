@@ -77,7 +77,7 @@ def test_bad_arguments_are_named(change, message):
 @pytest.mark.parametrize("column", [-1, 24])
 def test_links_must_name_columns_that_exist(column):
     with pytest.raises(InputError, match=f"column {column}"):
-        solve(Problem(COST, [Links(0, column, 0, 1)]))
+        solve(Problem(COST, [Links(0, [1] * 10_000 + [column], 0, 1)]))
     with pytest.raises(InputError, match=f"vertex {column}"):
         mesh_problem(COST[0], [[0, column]], 1)
 

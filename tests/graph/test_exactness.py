@@ -176,12 +176,25 @@ def test_running_out_of_labels_changes_nothing(monkeypatch):
         np.testing.assert_array_equal(solve(problem), solve(problem, "pymaxflow"))
 
 
+def test_a_grid_of_many_blocks_matches_the_reference():
+    cost = np.random.default_rng(0).integers(0, 50, (2, 50, 60, 6))
+    problem = grid_problem(cost, (1, 1), [(0, 2)])
+    np.testing.assert_array_equal(solve(problem), solve(problem, "pymaxflow"))
+
+
 def test_a_branching_tree_matches_the_reference():
     rng = np.random.default_rng(0)
     child = np.arange(1, 500)
     links = [Links(rng.integers(child), child, -rng.integers(0, 30, 499), rng.integers(0, 5, 499))]
     problem = Problem(rng.integers(0, 9, (500, 25)), links)
     np.testing.assert_array_equal(solve(problem), solve(problem, "pymaxflow"))
+
+
+def test_a_hub_takes_the_height_that_suits_its_spokes():
+    cost = np.random.default_rng(0).integers(0, 9, (20_000, 6))
+    within_one = np.abs(np.subtract.outer(range(6), range(6))) <= 1
+    totals = cost[0] + np.where(within_one, cost[1:, None], 99).min(-1).sum(0)
+    assert solve(Problem(cost, [Links(0, np.arange(1, 20_000), -1, 1)]))[0] == totals.argmin()
 
 
 def test_unlinked_bscans_are_searched_as_if_alone():
