@@ -1,105 +1,143 @@
-"""Our solver against PyMaxflow, on the graphs that a layer model builds for a Cirrus-sized cube.
-
-Our times cover all of `solve`. PyMaxflow is handed the same tightened graph and integer scale
-for free, and its arcs are listed by compiled code and added in bulk.
-"""
+"""Our solver against PyMaxflow and OR-Tools, as the Markdown tables of docs/solver.md."""
 
 import argparse
 import time
 import tracemalloc
 from collections.abc import Callable
-from typing import Any, NamedTuple
-from unittest import mock
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
-from inputs import cirrus_sized_cube
+from solver_peers import Clock, OrTools, PyMaxflow, Run, enough, run_peer
+from solver_problems import growth_rows, lee2009_problems, made_up_rows, product_rows, size
 
-from octgraph.config import build_model, compose
-from octgraph.graph import Problem, reference, solve
+from octgraph.graph import Problem, solve
+from octgraph.graph.closure import Graph
 from octgraph.graph.solvers import prepare
 from octgraph.graph.weights import Costs
 
-Clock = Callable[[], float]
+# A peer's solve is stopped once it has taken both of these.
+PATIENCE_S, PATIENCE_TIMES_OURS = 1.0, 10
+COLUMNS = (
+    *("Nodes", "Ours", "2 threads", "Setup", "PyMaxflow", "OR-Tools"),
+    *("× PyMaxflow", "2 threads", "× best solve", "Bytes a node"),
+)
 
 
-class Row(NamedTuple):
+class Ours(NamedTuple):
     nodes: int
     one_thread: float
     two_threads: float
-    build: float
-    cut: float
+    setup: float  # the part of `one_thread` that the peers get for free
     peak_bytes: int
 
 
-def model_problems(name: str) -> list[Problem]:
-    model = build_model(compose("infer", [f"model={name}"]))
-    with mock.patch("octgraph.graph.surfaces.solve", wraps=solve) as recorder:
-        model.segment(cirrus_sized_cube())
-    return [call.args[0] for call in recorder.call_args_list]
+def main(clock: Clock = time.perf_counter) -> None:
+    lee2009 = lee2009_problems()
+    numbered = [(f"{n}: {size(one.cost.shape)}", [one]) for n, one in enumerate(lee2009, 1)]
+    tables = {
+        "`lee2009`": [*numbered, (f"**All {len(lee2009)}**", lee2009)],
+        "Other models": list(product_rows()),
+        "Made up": list(made_up_rows()),
+    }
+    problems = dict.fromkeys(one for rows in tables.values() for _, row in rows for one in row)
+    # All of ours come first, because a fork slows the next write to each page of memory.
+    ours = {problem: time_ours(problem, clock) for problem in problems}
+    show_growth(clock)
+    peers: dict[Problem, list[Run]] = {}
+    for title, rows in tables.items():
+        show_header(title, *COLUMNS)
+        for name, row in rows:
+            for problem in row:
+                patience = max(PATIENCE_S, PATIENCE_TIMES_OURS * ours[problem][0].one_thread)
+                if problem not in peers:
+                    limit_s = 0 if problem in lee2009 else patience
+                    peers[problem] = time_peers(problem, ours[problem][1], limit_s, clock)
+            show_row(name, [ours[one][0] for one in row], [peers[one] for one in row])
 
 
-def timed(clock: Clock, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    start = clock()
-    result = function(*arguments, **options)
-    return clock() - start, result
+def timed(clock: Clock, function: Callable[[], object]) -> float:
+    seconds: list[float] = []
+    while not enough(seconds):
+        start = clock()
+        function()
+        seconds.append(clock() - start)
+    return median(seconds)
 
 
-def measure(problem: Problem, clock: Clock, with_reference: bool) -> Row:
-    """Each solver runs once on each graph, so that neither is given the best of several."""
-    one_thread, heights = timed(clock, solve, problem, threads=1)
-    two_threads, same = timed(clock, solve, problem, threads=2)
-    assert np.array_equal(heights, same)
+def weighted_graph(problem: Problem) -> tuple[Graph, np.ndarray]:
+    graph, cost = prepare(problem)
+    costs = Costs(graph, cost)
+    return graph, costs.weights(costs.scale())
+
+
+def time_ours(problem: Problem, clock: Clock) -> tuple[Ours, np.ndarray]:
+    heights = solve(problem, threads=1)  # also loads the compiled code
+    one, two = (timed(clock, lambda n=n: solve(problem, threads=n)) for n in (1, 2))
+    setup = timed(clock, lambda: weighted_graph(problem))
     tracemalloc.start()
-    solve(problem, threads=2)
+    same = solve(problem, threads=2)
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-
-    graph, cost = prepare(problem)
-    build = cut = np.nan
-    if with_reference:
-        costs = Costs(graph, cost)
-        weights = costs.weights(costs.scale())
-        build, network = timed(clock, reference.build_network, graph, weights)
-        cut, closure = timed(clock, reference.cut_network, graph, network)
-        assert np.array_equal((heights - problem.offset).ravel(), closure + graph.lowest)
-    return Row(graph.nodes, one_thread, two_threads, build, cut, peak_bytes)
+    assert np.array_equal(heights, same)
+    return Ours(prepare(problem)[0].nodes, one, two, setup, peak_bytes), heights
 
 
-def show(name: str, row: Row) -> None:
-    theirs = row.build + row.cut
-    print(
-        f"{name:18}{row.nodes:12,}{row.one_thread:9.3f}{row.two_threads:9.3f}{row.build:9.3f}"
-        f"{row.cut:9.3f}{theirs / row.one_thread:8.1f}{theirs / row.two_threads:8.1f}"
-        f"{row.cut / row.one_thread:10.1f}{row.peak_bytes / max(row.nodes, 1):9.1f}",
-        flush=True,
+def time_peers(problem: Problem, heights: np.ndarray, limit_s: float, clock: Clock) -> list[Run]:
+    graph, weights = weighted_graph(problem)
+    runs = [run_peer(peer, graph, weights, limit_s, clock) for peer in (PyMaxflow, OrTools)]
+    cuts = (heights - problem.offset).ravel() - graph.lowest
+    assert all(run.cuts is None or np.array_equal(run.cuts, cuts) for run in runs)
+    return runs
+
+
+def show_row(name: str, our_runs: list[Ours], peer_runs: list[list[Run]]) -> None:
+    """The sums over a row's problems. ">" marks what follows from a peer that was stopped."""
+    ours = Ours(*map(sum, zip(*our_runs, strict=True)))
+    peers = [
+        (
+            sum(run.build for run in runs),
+            sum(run.solve for run in runs),
+            ">" if any(run.cuts is None for run in runs) else "",
+        )
+        for runs in zip(*peer_runs, strict=True)
+    ]
+    build, cut, over = peers[0]
+    best, best_over = min(peer[1:] for peer in peers)
+    show_cells(
+        name,
+        f"{ours.nodes:,}",
+        *(figure(1e3 * seconds) for seconds in (ours.one_thread, ours.two_threads, ours.setup)),
+        *(f"{figure(1e3 * b)} + {mark}{figure(1e3 * s)}" for b, s, mark in peers),
+        *(over + figure((build + cut) / time) for time in (ours.one_thread, ours.two_threads)),
+        best_over + figure(best / ours.one_thread),
+        f"{ours.peak_bytes / ours.nodes:.1f}",
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="lee2009")
-    parser.add_argument("--no-reference", action="store_true", help="skip PyMaxflow")
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
-    options = parser.parse_args()
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    problems = model_problems(options.model)
-    warm_up = Problem(np.zeros((2, 2), np.float32))
-    measure(warm_up, clock, not options.no_reference)
+def show_growth(clock: Clock) -> None:
+    show_header("Nanoseconds a node", "32×32 columns", "100×100", "316×316")
+    for name, problems in growth_rows():
+        seconds = [timed(clock, lambda p=p: solve(p, threads=1)) for p in problems]
+        nodes = [prepare(problem)[0].nodes for problem in problems]
+        show_cells(name, *map(figure, 1e9 * np.divide(seconds, nodes)))
 
-    print(f"{'':30}{'ours, s':>18}{'PyMaxflow, s':>18}{'times faster':>16}{'than its':>10}")
-    print(
-        f"{'cost':18}{'nodes':>12}{'1 thread':>9}{'2':>9}{'build':>9}{'solve':>9}{'1':>8}{'2':>8}"
-        f"{'solve, 1':>10}{'B/node':>9}"
-    )
-    rows = []
-    for problem in problems:
-        rows.append(measure(problem, clock, not options.no_reference))
-        show("×".join(map(str, problem.cost.shape)), rows[-1])
-    show(f"all {len(rows)}", Row(*map(sum, zip(*rows, strict=True))))
-    most = max(row.peak_bytes / max(row.nodes, 1) for row in rows)
-    print(f"Peak memory: {max(row.peak_bytes for row in rows) / 1e6:.0f} MB beside the costs.")
-    print(f"No graph takes more than {most:.1f} bytes a node.")
+
+def show_header(title: str, *columns: str) -> None:
+    print()
+    show_cells(title, *columns)
+    print("|---|" + "--:|" * len(columns))
+
+
+def show_cells(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 1 else 2}f}"
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
+    main(time.process_time if parser.parse_args().cpu_time else time.perf_counter)
