@@ -8,7 +8,7 @@ from octgraph.cohort.output import TABLE
 from octgraph.errors import InputError
 from octgraph.io.facts import FACTS
 from octgraph.io.record import CORRECTIONS, DISC_FILE, SCAN_COPY, read_record
-from octgraph.io.saved_result import read_corrections
+from octgraph.io.saved_result import place_of, read_corrections
 from octgraph.io.tables import read_table, write_table
 from octgraph.surfaces import SURFACES
 
@@ -17,10 +17,13 @@ DEFAULT_FOLDER = "corrected.dataset"
 _MARK = ".octgraph-export"
 
 
-def export_corrected(results: str | Path, output: str | Path | None = None) -> Path:
+def export_corrected(
+    results: str | Path, output: str | Path | None = None, *, scans: Path | None = None
+) -> Path:
     """Write a manifest of the corrected scans in `results`, with copies of their labels.
 
     A scan gives its `surfaces` if one of them was corrected, and its `disc` if the margin was.
+    `scans` is the scans' folder, if they have moved.
     """
     results = Path(results).expanduser().resolve()
     output = Path(output).expanduser().resolve() if output else results / DEFAULT_FOLDER
@@ -37,11 +40,14 @@ def export_corrected(results: str | Path, output: str | Path | None = None) -> P
         if labels:
             names = {column: f"{folder.name}_{column}.npz" for column in labels}
             copies |= {names[column]: folder / name for column, name in labels.items()}
+            address = record["scan"]["path"]
+            scan = place_of(address, scans) if address else folder / SCAN_COPY
             rows.append(
                 {
-                    "scan": os.path.relpath(record["scan"]["path"] or folder / SCAN_COPY, output),
+                    "scan": os.path.relpath(scan, output),
                     "subject": subjects.get(folder.name),
                     **{fact: record["geometry"][fact] for fact in FACTS},
+                    **({"greys": "heyex"} if "greys" in record["geometry"]["sources"] else {}),
                     "grader": "corrected",
                     **names,
                 }

@@ -34,10 +34,8 @@ def read_scan(folder: Path, moved_to: Path | None = None) -> Scan:
         with decoding(folder / SCAN_COPY, "a copy of a scan"):
             voxels = torch.from_numpy(np.load(folder / SCAN_COPY, allow_pickle=False))
         return Scan(voxels, geometry, sha256=record["scan"]["sha256"])
-    parts = Path(address).parts
-    moved = [moved_to.joinpath(*parts[start:]) for start in range(1, len(parts)) if moved_to]
-    place = next((p for p in (*moved, Path(address)) if split_series(p)[0].exists()), None)
-    if place is None:
+    place = place_of(address, moved_to)
+    if not split_series(place)[0].exists():
         raise InputError(
             f"The scan of {folder} is no longer at {address}. Give its new folder as scans=..."
         )
@@ -48,6 +46,13 @@ def read_scan(folder: Path, moved_to: Path | None = None) -> Scan:
     scan = as_recorded(scan, geometry)
     path = Path(address.rpartition("#")[0] if scan.series else address)
     return replace(scan, path=path)
+
+
+def place_of(address: str, moved_to: Path | None) -> Path:
+    """Where a scan is now: under `moved_to`, by the longest end of its path, or where it was."""
+    parts = Path(address).parts
+    moved = (moved_to.joinpath(*parts[start:]) for start in range(1, len(parts)) if moved_to)
+    return next((path for path in moved if split_series(path)[0].exists()), Path(address))
 
 
 def read_saved(folder: Path, scan: Scan) -> Result:

@@ -11,15 +11,19 @@ from safetensors.torch import load_file, save_file
 
 import octgraph
 from octgraph.cohort import fingerprints, scan_to_result
+from octgraph.cohort.corrected import export_corrected
 from octgraph.cohort.output import Output, refresh
 from octgraph.config import compose
 from octgraph.experiment.runs.foreign import _current
 from octgraph.io import results
 from octgraph.io.exports import exported
+from octgraph.io.manifest import read_manifest
 from octgraph.io.readers.heidelberg import from_export
+from octgraph.io.saved_result import correction_files
 from octgraph.io.tables import read_table, write_table
 from octgraph.measure.columns import MACULAR
 from octgraph.models.saved import SHIPPED
+from octgraph.result import Edit
 
 TABLE = Path("results/measurements.csv")
 
@@ -127,6 +131,15 @@ def test_a_result_reopens_with_the_greys_that_it_was_made_from(study):
     study.infer(path := study.scan("a"), "scan.greys=heyex")
     volume = octgraph.read_result("results/a").scan.volume
     np.testing.assert_array_equal(volume, from_export(np.load(path)))
+
+
+def test_corrected_scans_are_exported_from_where_they_have_moved(study):
+    study.infer(study.scan("a"), "scan.greys=heyex")
+    (content,) = correction_files([Edit("ilm", 1, 1, 30)], "fragile").values()
+    Path("results/a/corrections.json").write_bytes(content)
+    moved = Path("scans").rename("moved")
+    (entry,) = read_manifest(export_corrected("results", scans=moved))
+    assert (entry.path.resolve(), entry.facts["greys"]) == (moved.resolve() / "a.npy", "heyex")
 
 
 def test_a_replacement_that_was_cut_short_is_never_reused(study, monkeypatch):
