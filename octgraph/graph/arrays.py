@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -70,16 +70,17 @@ def spread(array: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[An
 
 
 def in_batches(*arrays: NDArray[Any]) -> Iterator[tuple[Integers, ...]]:
-    """Views of one shape as contiguous int64 in C order, a cacheful at a time, with no copy."""
-    batches: Any = np.nditer(
+    """Arrays of one shape as contiguous int64 in C order, a few thousand items at a time."""
+    contiguous: Any = ["readonly", "contig", "aligned"]  # NumPy's annotations misspell "contig"
+    batches = np.nditer(
         arrays,
         flags=["external_loop", "buffered", "zerosize_ok"],
-        op_flags=[["readonly", "contig", "aligned"]] * len(arrays),
+        op_flags=[contiguous] * len(arrays),
         op_dtypes=[np.int64] * len(arrays),
         order="C",
         casting="unsafe",
     )
-    return iter(batches)
+    return cast("Iterator[tuple[Integers, ...]]", batches)
 
 
 def as_pair(values: Any, name: str, form: str) -> tuple[Any, Any]:

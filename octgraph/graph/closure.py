@@ -43,7 +43,7 @@ class Graph(NamedTuple):
 def allowed_rows(problem: Problem) -> tuple[Rows, Rows]:
     """The first and the last row of each column's cost that lie within its bounds."""
     # Where columns are short, their rows and shifts weigh as much as their nodes.
-    row_type = np.int16 if problem.depth < 2**15 else np.int32
+    row_type: type[np.signedinteger[Any]] = np.int16 if problem.depth < 2**15 else np.int32
     lowest, highest = np.empty(problem.columns, row_type), np.empty(problem.columns, row_type)
     done = 0
     for offset, low, high in in_batches(problem.offset, problem.lowest, problem.highest):

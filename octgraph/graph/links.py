@@ -28,7 +28,7 @@ def link_ends(problem: Problem, lowest: Rows, highest: Rows) -> Ends:
     offset, count = problem.offset.flatten(), 0
     for group in problem.links:
         for batch in in_batches(group.first, group.second, group.least, group.most):
-            count, bad = _keep(*batch, offset, lowest, highest, problem.depth, kept, count)
+            count, bad = _keep(batch, offset, lowest, highest, problem.depth, kept, count)
             if bad >= 0:
                 raise _refusal(problem, *(int(part[bad]) for part in batch))
     first, links = np.zeros(problem.columns + 2, np.uint32), np.empty(2 * count, end)
@@ -48,10 +48,7 @@ def _refusal(problem: Problem, first: int, second: int, least: int, most: int) -
 
 @kernel
 def _keep(
-    firsts: Integers,
-    seconds: Integers,
-    leasts: Integers,
-    mosts: Integers,
+    batch: tuple[Integers, ...],
     offset: Integers,
     lowest: Rows,
     highest: Rows,
@@ -60,6 +57,7 @@ def _keep(
     count: int,
 ) -> tuple[int, int]:
     """Add to the `count` links in `kept`. Returns the new count, and a bad link's index or -1."""
+    firsts, seconds, leasts, mosts = batch
     for index in range(firsts.size):
         first, second = np.uint64(firsts[index]), np.uint64(seconds[index])
         if max(first, second) >= offset.size or leasts[index] > mosts[index]:
