@@ -70,15 +70,23 @@ def real_circles_and_star(model):
 
 
 def simulated(seeds):
-    errors, found = [], 0
+    groups, found = {"with": [], "without": []}, 0
     for seed in seeds:
-        scan, _, truth = simulate_disc(seed, scanner="small_disc")
+        scan, surfaces, truth = simulate_disc(seed, scanner="small_disc")
         (disc,) = BmoModel()([scan])
         marks_um = truth.opening[:, [0, 2]].numpy() * 50
-        errors.append(np.abs(distances_to_outline(marks_um, disc.disc.numpy(), (50, 50))).mean())
+        error_um = np.abs(distances_to_outline(marks_um, disc.disc.numpy(), (50, 50))).mean()
+        bare = (surfaces["bm"] - surfaces["mz_ez"]) * scan.geometry.spacing_z_um < 25
+        group = groups["with" if bare.sum() > 0.02 * truth.disc.sum() else "without"]
+        group.append((error_um, disc.disc.sum() / truth.disc.sum() - 1, disc.bare > 0))
         found += shows_disc(scan)
-    spread = f"mean {np.mean(errors):.0f}, median {np.median(errors):.0f}, worst {max(errors):.0f}"
-    print(f"margin in {len(seeds)} simulated discs: {spread} µm; {found} recognised as discs")
+    for name, group in groups.items():
+        errors, excess, flagged = np.transpose(group)
+        print(
+            f"{len(group)} simulated discs {name} atrophy: margin {errors.mean():.0f} µm, "
+            f"worst {errors.max():.0f}; area {excess.mean():+.0%}; {flagged.sum():.0f} flagged"
+        )
+    print(f"{found} of {len(seeds)} recognised as discs")
     maculas = [(seed, name) for seed in seeds[:4] for name in DISEASES]
     taken = [m for m in maculas if shows_disc(simulate_eye(m[0], scanner="small", disease=m[1])[0])]
     print(f"of {len(maculas)} diseased maculas, taken for discs: {taken}")
@@ -92,6 +100,6 @@ if __name__ == "__main__":
     if options.accuracy:
         for model in ("hybrid", "graph"):
             real_circles_and_star(model)
-        simulated(range(100, 130))
+        simulated(range(300, 360))
     else:
         speed(time.process_time if options.cpu_time else time.perf_counter)

@@ -20,27 +20,28 @@ SCANNER = Scanner(shape=(49, 400, 192), spacing_y_um=125, spacing_z_um=3.87, spa
 FIRST_SEED, EYES_PER_DISEASE = 1000, 3
 
 
-def sectors(overrides: list[str]) -> None:
+def sectors(overrides: list[str], **facts: str) -> None:
     """ILM-to-BM thickness minus the Spectralis's, with the grid where that scanner lays it."""
-    analyser = Analyser(compose("infer", [*overrides, "grid.centre=scan"]))
-    folder = DATA / "spectralis_macula"
+    analyser = Analyser(compose("infer", ["vessels=none", *overrides, "grid.centre=scan"]))
+    folder, errors = DATA / "spectralis_macula", {}
     device = read_table(folder / "device_etdrs.csv")
     for entry in read_manifest(folder / "manifest.csv"):
-        measured = analyser(read_entry(entry)).measurements
-        errors = [
+        measured = analyser(read_entry(entry, **facts)).measurements
+        errors[entry.name] = [
             measured[f"retina_{row['sector']}_um"] - float(row["retina_um"])
             for row in device
             if row["scan"] == entry.name
         ]
+    print(facts or "as exported")
+    for name, found in {**errors, "all": list(errors.values())}.items():
         print(
-            f"{entry.name:19} signed {np.mean(errors):+5.1f} µm, "
-            f"unsigned {np.mean(np.abs(errors)):4.1f}, largest {np.max(np.abs(errors)):4.1f}; "
-            f"by sector {np.round(errors).tolist()}"
+            f"  {name:19} signed {np.mean(found):+5.1f} µm, "
+            f"unsigned {np.mean(np.abs(found)):4.1f}, largest {np.max(np.abs(found)):4.1f}"
         )
 
 
 def contours(overrides: list[str]) -> None:
-    """Where the difference comes from: both surfaces against the scanner's, in files with them."""
+    """Both surfaces against the scanner's, in raw files that hold its contours."""
     analyser = Analyser(compose("infer", overrides))
     for path in sorted(DATA.glob("vendor_files/*.vol")):
         scan = read(path)
@@ -49,7 +50,7 @@ def contours(overrides: list[str]) -> None:
             np.nanmean(found[name] - scan.contours[name]) * scan.geometry.spacing_z_um
             for name in ("ilm", "bm")
         )
-        print(f"{path.name:24} deeper than the scanner's: ilm {ilm:+.1f} µm, bm {bm:+.1f}")
+        print(f"{path.name:24} ilm {ilm:+.1f} µm, bm {bm:+.1f}, thickness {bm - ilm:+.1f}")
 
 
 def foveas(overrides: list[str]) -> None:
@@ -72,6 +73,7 @@ def foveas(overrides: list[str]) -> None:
 if __name__ == "__main__":
     settings = [word for word in sys.argv[1:] if word != "--sectors"]
     sectors(settings)
+    sectors(settings, greys="heyex")
     contours(settings)
     if "--sectors" not in sys.argv:
         foveas(settings)

@@ -21,8 +21,6 @@ WIDEST_BSCAN_STEP_UM = 500
 _MOST_OFFSET_UM = 1000
 _MOST_SHAKE_UM = 7
 
-COLUMNS = MACULAR
-
 
 @dataclass
 class Macula:

@@ -22,7 +22,6 @@ from octgraph.surfaces import Surfaces
 
 Mask: TypeAlias = NDArray[np.bool_]
 
-COLUMNS = QUALITY
 
 _LEAST_SIGNAL_TO_NOISE = 5
 _DIM, _FADED = 0.45, 0.6

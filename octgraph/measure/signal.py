@@ -1,14 +1,15 @@
 """How strong the retina's signal is: in the whole scan, and in each A-scan."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from octgraph.measure.thickness import Map
-from octgraph.ops.pyramid import Pyramid
 from octgraph.ops.resample import pool, pooling_factor, to_level
+from octgraph.ops.slabs import by_slabs
 from octgraph.scan import Geometry, Volume
 from octgraph.surfaces import Heights
 
@@ -30,30 +31,32 @@ def measure_signal(
     volume: Volume, geometry: Geometry, ilm: Heights, bm: Heights, first_row: Tensor
 ) -> Signal:
     """The signal between two surfaces. Rows above `first_row` were not scanned."""
-    z_factor = pooling_factor(_ROW_UM, geometry.spacing_z_um)
-    x_factor = pooling_factor(_COLUMN_UM, geometry.spacing_x_um)
-    coarse = pool(Pyramid(volume).columns(z_factor), x_factor, dim=1)
-    top, bottom = to_level(pool(torch.stack([ilm, bm]), x_factor, dim=2), z_factor)
-    rows = torch.arange(coarse.shape[-1], device=coarse.device)
-    coarse.masked_fill_((rows < top[..., None] - 1) | (rows > bottom[..., None] + 1), -math.inf)
-    peak = coarse.amax(-1).masked_fill((top + bottom).isnan(), math.nan)
-    peak = peak.repeat_interleave(x_factor, dim=1)[:, : volume.shape[-1]]
-
-    vitreous = zip(volume.split(_SLAB), ilm.split(_SLAB), first_row.split(_SLAB), strict=True)
-    dark, noise = torch.cat([_vitreous(*slab, geometry) for slab in vitreous], 1)
+    peak = by_slabs(partial(_peak, geometry), volume, ilm, bm, rows=_SLAB)
+    vitreous = by_slabs(partial(_vitreous, geometry), volume, ilm, first_row, rows=_SLAB)
+    dark, noise = vitreous.split(1, 1)
     contrast = peak - dark.where(dark.isfinite(), dark.nanmedian().nan_to_num(float(volume.min())))
     to_noise = (contrast / noise).nan_to_num(math.nan, math.nan, math.nan)
     return Signal(*(each.numpy(force=True) for each in (contrast / contrast.nanmedian(), to_noise)))
 
 
-def _vitreous(volume: Volume, ilm: Heights, first_row: Tensor, geometry: Geometry) -> Tensor:
-    """The mean and the standard deviation `[2, y, 1]` of each B-scan just above the retina."""
+def _peak(geometry: Geometry, volume: Volume, ilm: Heights, bm: Heights) -> Tensor:
+    z_factor = pooling_factor(_ROW_UM, geometry.spacing_z_um)
+    x_factor = pooling_factor(_COLUMN_UM, geometry.spacing_x_um)
+    coarse = pool(pool(volume, z_factor, dim=1), x_factor, dim=2)
+    top, bottom = to_level(pool(torch.stack([ilm, bm]), x_factor, dim=2), z_factor)[:, :, None]
+    rows = torch.arange(coarse.shape[1], device=coarse.device)[:, None]
+    peak = coarse.masked_fill((rows < top - 1) | (rows > bottom + 1), -math.inf).amax(1)
+    peak = peak.masked_fill((top + bottom)[:, 0].isnan(), math.nan)
+    return peak.repeat_interleave(x_factor, dim=1)[:, : volume.shape[-1]]
+
+
+def _vitreous(geometry: Geometry, volume: Volume, ilm: Heights, first_row: Tensor) -> Tensor:
+    """The mean and the standard deviation `[y, 2]` of each B-scan just above the retina."""
     far, near = (round(height / geometry.spacing_z_um) for height in _VITREOUS_UM)
-    rows = (ilm.nan_to_num(-1).long() - far)[:, None] + torch.arange(far - near).to(first_row)[
-        :, None
-    ]
+    steps = torch.arange(far - near, device=volume.device)[:, None]
+    rows = (ilm.nan_to_num(-1).long() - far)[:, None] + steps
     weight = (rows >= first_row[:, None]).float().flatten(1)
     values = volume.gather(1, rows.clamp_(0, volume.shape[1] - 1)).float().flatten(1)
-    count = weight.sum(1, keepdim=True)
-    mean = (values * weight).sum(1, keepdim=True) / count
-    return torch.stack([mean, ((values - mean) * weight).norm(dim=1, keepdim=True) / count.sqrt()])
+    count = weight.sum(1)
+    mean = (values * weight).sum(1) / count
+    return torch.stack([mean, ((values - mean[:, None]) * weight).norm(dim=1) / count.sqrt()], 1)
