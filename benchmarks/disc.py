@@ -76,15 +76,21 @@ def simulated(seeds):
         (disc,) = BmoModel()([scan])
         marks_um = truth.opening[:, [0, 2]].numpy() * 50
         error_um = np.abs(distances_to_outline(marks_um, disc.disc.numpy(), (50, 50))).mean()
-        bare = (surfaces["bm"] - surfaces["mz_ez"]) * scan.geometry.spacing_z_um < 25
+        z_um = scan.geometry.spacing_z_um
+        bare = (surfaces["bm"] - surfaces["mz_ez"]) * z_um < 25
         group = groups["with" if bare.sum() > 0.02 * truth.disc.sum() else "without"]
-        group.append((error_um, disc.disc.sum() / truth.disc.sum() - 1, disc.bare > 0))
+        nearest = torch.cdist(truth.opening[:, ::2], disc.opening[:, ::2]).argmin(1)
+        depth_um = (truth.opening[:, 1] - disc.opening[nearest, 1]).abs().mean() * z_um
+        group.append((error_um, depth_um, disc.disc.sum() / truth.disc.sum() - 1, disc.bare > 0))
         found += shows_disc(scan)
     for name, group in groups.items():
-        errors, excess, flagged = np.transpose(group)
+        errors, depths, excess, flagged = np.transpose(group)
+        unflagged_um = errors[flagged == 0].max(initial=0)
         print(
             f"{len(group)} simulated discs {name} atrophy: margin {errors.mean():.0f} µm, "
-            f"worst {errors.max():.0f}; area {excess.mean():+.0%}; {flagged.sum():.0f} flagged"
+            f"worst {errors.max():.0f}; depth {depths.mean():.0f}, worst {depths.max():.0f}; "
+            f"area {excess.mean():+.0%}; {flagged.sum():.0f} flagged, "
+            f"worst of the rest {unflagged_um:.0f}"
         )
     print(f"{found} of {len(seeds)} recognised as discs")
     maculas = [(seed, name) for seed in seeds[:4] for name in DISEASES]
@@ -100,6 +106,6 @@ if __name__ == "__main__":
     if options.accuracy:
         for model in ("hybrid", "graph"):
             real_circles_and_star(model)
-        simulated(range(300, 360))
+        simulated(range(400, 460))
     else:
         speed(time.process_time if options.cpu_time else time.perf_counter)

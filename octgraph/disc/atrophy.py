@@ -9,6 +9,7 @@ from torch import Tensor
 
 from octgraph.disc.ring import (
     ABOVE_UM,
+    LEAST_RADIUS_UM,
     ROW_UM,
     STEP_UM,
     Ring,
@@ -26,7 +27,7 @@ _INWARD, _OUTWARD = 40, 22
 """Columns on either side of the RPE's end."""
 _ABOVE, _BELOW = 60, 40
 """Rows on either side of the membrane there."""
-_START, _DRIFT = 12, 24
+_START, _DRIFT = 12, 36
 """By how many rows a path may miss the membrane's at first, and later."""
 _CLEAR = 0.21
 """A clear membrane's contrast, as a share of that between the RPE and the nuclear layers."""
@@ -43,13 +44,14 @@ def cross_atrophy(spokes: Spokes, ring: Ring, solver: str) -> Ring:
     start = ring.radius_um / STEP_UM - _INWARD
     scanned = gather_band(spokes.scanned.float(), start, _INWARD + _OUTWARD) > 0.5
     image = _from_corner(spokes.image, start, (ring.depth_um + ABOVE_UM) / ROW_UM - _ABOVE)
-    evidence = _membrane_evidence(image, scanned)
+    inward_um = torch.arange(_INWARD, -1, -1, device=image.device) * STEP_UM
+    has_room = ring.radius_um[:, None] - inward_um > LEAST_RADIUS_UM
+    evidence = _membrane_evidence(image, scanned) * has_room[..., None]
     width_um, _, gain = _follow(evidence - _PLAIN, solver)
     gain = blur_round(gain, 13)
     ring = ring._replace(bare=float((gain >= _SUSPECT_GAIN).float().mean()))
     if not (is_bare := gain >= _SURE_GAIN).any():
         return ring
-    inward_um = torch.arange(_INWARD, -1, -1, device=image.device) * STEP_UM
     horns = (blur_round(is_bare.float(), _HORN_DEGREES) * 10).clamp(max=1)
     near = horns[:, None] * (inward_um <= width_um[:, None] + _FADING_UM)
     least = _PLAIN + near[..., None] * (_FAINT - _PLAIN)
@@ -92,7 +94,8 @@ def _follow(evidence: Tensor, solver: str) -> tuple[Tensor, Tensor, Tensor]:
     rows = torch.arange(evidence.shape[-1], device=evidence.device) - _ABOVE
     evidence = evidence.masked_fill(rows.abs() > _DRIFT, -1)
     evidence[:, -1, rows.abs() > _START] = -torch.inf
-    score, ends = follow_inward(evidence).flip(1).max(-1)
+    # The canal's wall gives no evidence here, so the path is free to fall as the membrane does.
+    score, ends = follow_inward(evidence, stiffness=0.2).flip(1).max(-1)
     gain = (score - score[:, :1]).clamp(min=-3)
     width = search_ring(-gain, 0.7, solver)[:, None]
     gain, ends = gain.gather(1, width)[:, 0], ends.gather(1, width)[:, 0]

@@ -21,7 +21,7 @@ STEP_UM, ROW_UM = 20.0, 3.0
 REACH_UM, ABOVE_UM, BELOW_UM = 1800, 230, 270
 """A spoke's length, and its room above and under the guide."""
 
-_LEAST_RADIUS_UM, _TYPICAL_RADIUS_UM, _SURE_OUTSIDE_UM = 350, 900, 1200
+LEAST_RADIUS_UM, _TYPICAL_RADIUS_UM, _SURE_OUTSIDE_UM = 350, 900, 1200
 _FAINTEST_BAND = 0.2
 """As a share of the band's usual contrast."""
 _STEEPEST_FALL, _STEEPEST_RISE = 0.35, 0.75
@@ -63,8 +63,8 @@ def find_ring(spokes: Spokes, solver: str) -> Ring:
     cost = 4 * torch.log1p((score.amax(1, keepdim=True) - score) / 4) - ending
     known = window_mean(spokes.scanned.float(), reach)
 
-    radius_um = score.new_full((len(score),), (REACH_UM + _LEAST_RADIUS_UM) / 2)
-    for room_um, slope in (((REACH_UM - _LEAST_RADIUS_UM) / 2, 0.5), (160, 0.3)):
+    radius_um = score.new_full((len(score),), (REACH_UM + LEAST_RADIUS_UM) / 2)
+    for room_um, slope in (((REACH_UM - LEAST_RADIUS_UM) / 2, 0.5), (160, 0.3)):
         start = (radius_um - room_um) / STEP_UM
         band = gather_band(cost * known, start, round(2 * room_um / STEP_UM))
         place = start + refine_minimum(band, search_ring(band, slope, solver))
@@ -133,10 +133,10 @@ def _band_evidence(spokes: Spokes) -> Tensor:
     return ((ridge / usual).clamp(0, 1) - _FAINTEST_BAND) * spokes.scanned[..., None]
 
 
-def follow_inward(evidence: Tensor) -> Tensor:
+def follow_inward(evidence: Tensor, stiffness: float = 1.0) -> Tensor:
     """The score of the best path from a spoke's outer end to each of its voxels."""
     slopes = torch.arange(4, -5, -1, device=evidence.device) * ROW_UM / STEP_UM
-    toll = (slopes / torch.where(slopes > 0, _STEEPEST_FALL, -_STEEPEST_RISE)) ** 2.5
+    toll = stiffness * (slopes / torch.where(slopes > 0, _STEEPEST_FALL, -_STEEPEST_RISE)) ** 2.5
     score = evidence.clone()
     for radius in reversed(range(score.shape[1] - 1)):
         before = pad(score[:, radius + 1], (4, 4), value=-torch.inf)

@@ -114,8 +114,8 @@ def _doubts(disc: Disc, canal: Canal) -> Iterator[str]:
         yield f"Only {100 * disc.seen:.0f} % of the disc's margin is plain to see."
     if disc.bare:
         yield (
-            f"Atrophy borders {100 * disc.bare:.0f} % of the disc. Bruch's membrane is faint "
-            "there, so check the margin: the disc may be too large."
+            f"Bruch's membrane seems to outlast the RPE round {100 * disc.bare:.0f} % of the disc, "
+            "as in atrophy. Its end is faint, so check the margin: the disc may be too large."
         )
     if not _USUAL_AREA_MM2[0] < canal.area_mm2 < _USUAL_AREA_MM2[1]:
         yield f"The opening's area, {canal.area_mm2:.1f} mm², is very unusual."

@@ -53,4 +53,4 @@ def test_atrophy_is_not_counted_as_disc_and_asks_for_review(seed, has_atrophy):
     disc, _ = find_disc(scan, BmoModel())
     assert int(disc.disc.sum()) == pytest.approx(int(truth.disc.sum()), rel=0.08)
     reasons = measure_nerve_head(scan, surfaces, disc).reasons
-    assert ["Atrophy" in reason for reason in reasons] == [True] * has_atrophy
+    assert ["atrophy" in reason for reason in reasons] == [True] * has_atrophy
