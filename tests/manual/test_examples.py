@@ -15,8 +15,8 @@ import subprocess
 import sys
 import textwrap
 from contextlib import redirect_stdout
-from http.client import HTTPConnection
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -122,9 +122,8 @@ class Visitor(io.StringIO):
     """A terminal whose user opens the address that the viewer prints, and then presses Ctrl-C."""
 
     def write(self, text):
-        if address := re.search(r"http://(127\.0\.0\.1:\d+)(\S+)", text):
-            connection = HTTPConnection(address[1], timeout=60)
-            connection.request("GET", address[2], headers={"Connection": "close"})
-            assert b"<html" in connection.getresponse().read()
+        if address := re.search(r"http://127\.0\.0\.1:\S+", text):
+            with build_opener(ProxyHandler({})).open(address[0], timeout=60) as page:
+                assert b"<html" in page.read()
             raise KeyboardInterrupt
         return super().write(text)
