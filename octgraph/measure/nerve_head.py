@@ -115,7 +115,7 @@ def _doubts(disc: Disc, canal: Canal) -> Iterator[str]:
     if disc.bare:
         yield (
             f"Bruch's membrane seems to outlast the RPE round {100 * disc.bare:.0f} % of the disc, "
-            "as in atrophy. Its end is faint, so check the margin: the disc may be too large."
+            "as in atrophy. Its end is faint, so check the margin."
         )
     if not _USUAL_AREA_MM2[0] < canal.area_mm2 < _USUAL_AREA_MM2[1]:
         yield f"The opening's area, {canal.area_mm2:.1f} mm², is very unusual."
