@@ -57,7 +57,7 @@ def race(title: str, ways: Mapping[str, Callable[[], object]], repeats: int, clo
 
 
 def segmenting(name: str, scanner: str, repeats: int, clock: Clock) -> None:
-    """One scan a time, so that the loop's whole set-up counts against it."""
+    """One scan a time, so that the loop's set-up counts against it. Its Trainer is made once."""
     model, (scan, _) = (
         build_model(compose("infer", [f"model={name}"])),
         simulate_eye(scanner=scanner),

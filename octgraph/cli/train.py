@@ -80,11 +80,12 @@ def _sweep(
         from octgraph.experiment.compare import compare
 
         try:
-            print(f"\n{compare(tested, result.folder / 'comparison')}")
+            tables = compare(tested, output := result.folder / "comparison")
+            print(f"\n{tables}\n\nThese tables, as Markdown, LaTeX and CSV, are in {output}")
         except InputError as error:  # The runs are good all the same, as in a sweep over folds.
             print(f"\nThe runs were not compared: {error}")
     if any(not job.failure for job in result.jobs):
-        print(f"\nThe runs are in {result.folder}")
+        print(f"The runs are in {result.folder}")
     sys.stdout.flush()
     faults = [f"The launcher stopped: {result.stopped}"] if result.stopped else []
     for cause in dict.fromkeys(job.failure for job in result.jobs if job.failure):

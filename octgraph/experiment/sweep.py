@@ -6,7 +6,7 @@ import re
 import time
 import traceback
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -14,7 +14,7 @@ from typing import TypeAlias
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from octgraph.config import name_model, quote
+from octgraph.config import MODEL_KEYS, name_model, quote
 from octgraph.errors import OctgraphError, SettingError
 from octgraph.experiment.runs.folder import UNFINISHED, free_folder, is_finished
 from octgraph.experiment.wording import reason, showing_progress
@@ -63,7 +63,7 @@ def sweep(
     (folder / mark).touch()
     stopped = ""
     try:
-        runner = _Runner(folder, frozenset(fixed))
+        runner = _Runner(folder, frozenset(fixed), _plain_names(overrides))
         launch(runner, [f"hydra.sweep.dir={quote(records.absolute())}"])
     except Exception as error:  # A job that is killed takes the launcher with it.
         stopped = reason(error)
@@ -86,16 +86,32 @@ def _default_folder(mark: Path) -> Path:
     return next(begun, None) or free_folder(Path("runs/sweep"))
 
 
+def _plain_names(overrides: Sequence[str]) -> dict[str, str]:
+    """Hydra knows a model's file or folder by a digest, which a job needs only among namesakes.
+
+    >>> _plain_names(["model=graph,graph_at_12ab34,mine_at_56cd78"])
+    {'model=mine_at_56cd78': 'model=mine'}
+    """
+    pairs = (override.partition("=")[::2] for override in overrides)
+    picks = [
+        f"{key}={name}" for key, names in pairs if key in MODEL_KEYS for name in names.split(",")
+    ]
+    plain = [re.sub("_at_[0-9a-f]{6}$", "", pick) for pick in picks]
+    return {pick: name for pick, name in zip(picks, plain, strict=True) if plain.count(name) == 1}
+
+
 @dataclass(frozen=True)
 class _Runner:
     """One job, in whatever process the launcher picks. It reports through a file."""
 
     folder: Path
     fixed: frozenset[str]
+    plain_names: Mapping[str, str]
 
     def __call__(self, config: DictConfig) -> None:
         hydra = HydraConfig.get()
         swept = [text for text in hydra.overrides.task if text.partition("=")[0] not in self.fixed]
+        swept = [self.plain_names.get(text, text) for text in swept]
         name, records = " ".join(swept) or "run", Path(hydra.runtime.output_dir)
         folder = self.folder / folder_name(swept)
 

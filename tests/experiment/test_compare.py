@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -55,6 +57,12 @@ def test_a_sweeps_runs_are_named_by_what_differs(study, tmp_path):
     finished, unfinished = find_runs([tmp_path / "sweep", tmp_path / "sweep/2"])
     assert run_names([read_run(f) for f in finished]) == ["graph slope=1.5", "graph slope=0.5"]
     assert unfinished == [tmp_path / "sweep/3"]
+
+
+def test_comparing_layers_needs_no_torch(study):
+    code = "import sys; from octgraph.experiment.compare import Path, read_run as read"
+    code += "; read(Path(sys.argv[1])); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, study.run("m", [1] * 3)], check=True)
 
 
 def test_a_comparison_does_not_overwrite_a_run(study):

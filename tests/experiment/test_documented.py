@@ -1,7 +1,6 @@
-"""The examples in the docs, as they stand there."""
+"""The manual's own network must learn. tests/manual only checks that it runs."""
 
 import re
-import shlex
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,26 +27,16 @@ def eyes(toys):
     write_simulated_dataset(Path("data"), eye, 3, LayerTask())
 
 
-def test_a_users_own_network_trains_and_runs_from_outside_the_repository(monkeypatch):
-    code, settings, commands = blocks("experiments.md", "## Your own network")[:3]
+def test_a_users_own_network_learns_from_outside_the_repository(monkeypatch):
+    code, settings = blocks("experiments.md", "## Your own network")[:2]
     assert len(code.splitlines()) < 30
     Path("my_model.py").write_text(code)
     Path("my_model.yaml").write_text(settings)
     quick = "model.channels=[8,16,16] fit.steps=100 optimizer.lr=0.02 fit.batch_size=2 logger=none"
     quick += " augment.crop.columns=16 cv.test=[simulated_0] pictures=0"
     monkeypatch.syspath_prepend(Path.cwd())
-    for line in commands.splitlines():
-        _, _, command, *words = shlex.split(line)
-        more = quick.split() if command == "train" else ["workers=0"]
-        assert main([command, *words, *more]) == 0
+    words = ["data", "model=my_model.yaml", "final=false", "output=runs/mine"]
+    assert main(["train", *words, *quick.split()]) == 0
     errors = pd.read_csv("runs/mine/errors.csv").set_index("surface").unsigned_um
     assert errors["ilm"] < 15
     assert errors["mz_ez"] < 15
-    assert len(list(Path("results").glob("*/surfaces.npz"))) == 3
-
-
-def test_an_experiment_file_of_ones_own(capsys):
-    Path("mine/experiment").mkdir(parents=True)
-    Path("mine/experiment/long.yaml").write_text(blocks("experiments.md", "# Experiments")[1])
-    assert main(["train", "--config-dir", "mine", "experiment=long", "--show-config"]) == 0
-    assert {"  steps: 5000", "model_name: hybrid"} <= set(capsys.readouterr().out.splitlines())

@@ -57,7 +57,7 @@ def test_an_interrupted_sweep_resumes_without_being_told_its_folder(manifest, to
     first = Path("runs/sweep/seed=0/run.json").stat().st_mtime_ns
     toys.interrupt_at = None
 
-    assert main([*command, "final=false"]) == 0
+    assert main([*command[:4], "seed=0", *command[5:], "final=false"]) == 0
     assert Path("runs/sweep_2/comparison").exists()
     assert main(command) == 0
     assert Path("runs/sweep/comparison").exists()
@@ -79,6 +79,7 @@ def test_models_and_runs_sweep_side_by_side(train):
     printed = train("-m", "model=toy.yaml,saved", "trust=toy_models")
     assert {"toy", "saved"} <= set(pd.read_csv("run/comparison/runs.csv").stack())
     assert "The runs are in run" in printed
+    assert Path("run/model=toy/run.json").exists()
 
 
 def test_runs_that_cannot_be_compared_are_kept(train):

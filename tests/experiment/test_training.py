@@ -122,6 +122,14 @@ def test_an_interrupted_run_resumes_to_the_very_same_result(train, toys, step, v
     assert not Path("run/unfinished").exists()
 
 
+def test_an_interrupted_test_goes_on_with_the_scan_that_it_was_at(train, toys):
+    toys.interrupt_at = 2
+    train("model=level.yaml", status=130)
+    train("model=level.yaml")
+    scans = [name for _, name in toys.events]
+    assert (scans[1], len(scans), len(set(scans))) == (scans[2], 7, 6)
+
+
 def test_an_unfinished_run_refuses_other_settings_and_other_data(train, toys):
     toys.interrupt_at = 4
     train(status=130)
@@ -304,8 +312,8 @@ def test_the_same_image_under_two_subjects_is_refused(train):
     assert "same image" in train(status=2)
 
 
-def test_no_arguments_run_a_short_quiet_experiment(capsys):
-    assert main(["train", "fit.steps=12"]) == 0
+def test_no_manifest_runs_a_short_quiet_experiment(capsys):
+    assert main(["train", "fit.steps=4", "fit.batch_size=2"]) == 0
     printed = capsys.readouterr()
     assert "simulated" in printed.err
     assert len(printed.err.splitlines()) < 45

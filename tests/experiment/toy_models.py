@@ -21,7 +21,7 @@ events = []
 """What the models did in this process."""
 
 interrupt_at = None
-"""The number of training steps after which Ctrl-C is pressed."""
+"""The number of training steps, or of a `Level`'s scans, after which Ctrl-C is pressed."""
 
 
 class Toy(LearnedLayerModel):
@@ -65,6 +65,8 @@ class Level(LayerModel):
 
     def segment(self, scan):
         events.append(("segment", scan.path and scan.path.stem))
+        if len(events) == interrupt_at:
+            raise KeyboardInterrupt
         if self.fate == "blind" and scan.path.stem == "s1":
             raise NoRetinaError("nothing to see")
         heights = torch.full((11, *scan.volume.shape[::2]), float(self.height))

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -98,8 +99,7 @@ def predict(
     It runs at full precision, whatever the fit did, so that a test sees what `infer` will.
     """
     with _undisturbed():
-        trainer = _trainer(Seat((device,)), {}, inference_mode=False)
-        trainer.test(_Testing(model, each).eval(), datamodule=data, verbose=False)
+        _tester(device).test(_Testing(model, each).eval(), datamodule=data, verbose=False)
 
 
 class _Fitting(LightningModule):
@@ -210,6 +210,12 @@ class _Testing(LightningModule):
     def test_step(self, batch: ScanBatch) -> None:
         for case, scan in batch:
             self.each(case, scan)
+
+
+@cache
+def _tester(device: torch.device) -> Trainer:
+    """One serves all folds, for a new one searches every installed package for callbacks."""
+    return _trainer(Seat((device,)), {}, inference_mode=False)
 
 
 def _trainer(seat: Seat, chosen: Mapping[str, Any], **fixed: Any) -> Trainer:
