@@ -11,10 +11,10 @@ import sys
 from itertools import product
 
 import numpy as np
-from inputs import DATA
 from numpy.typing import NDArray
 
 import octgraph
+from benchmarks.inputs import DATA
 from octgraph.corrections import RADIUS_UM
 from octgraph.io import read_entry
 from octgraph.io.manifest import read_manifest

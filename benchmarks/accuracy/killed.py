@@ -1,13 +1,6 @@
-"""The `infer` command on many scans.
+"""Whether a cohort that is killed midway and run again gives the table of an unbroken run."""
 
-python benchmarks/cohort.py [--scans 40] [KEY=VALUE ...]    scans an hour, reports included
-python benchmarks/cohort.py --kill [--scans 200]            a killed run against an unbroken one
-"""
-
-import argparse
-import os
 import pickle
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from inputs import DATA
 from PIL import Image
 
 from octgraph.io.exports import SCAN, exported
@@ -44,26 +36,6 @@ def infer(folder: Path, *settings: str) -> subprocess.Popen:
     code = "from octgraph.cli.main import main; raise SystemExit(main())"
     command = [sys.executable, "-c", code, "infer", "manifest.csv", "model=graph", *settings]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-
-
-def throughput(folder: Path, count: int, settings: list[str]) -> None:
-    """Copies of the real 49 × 496 × 512 volumes, from the command's start to its end."""
-    rows = read_table(DATA / "spectralis_macula" / "manifest.csv")
-    rows = [row for row in rows if row["scan"].endswith(".tif")]
-    listed = [{**rows[number % len(rows)], "scan": f"{number}.tif"} for number in range(count)]
-    for number, row in enumerate(listed):
-        source = DATA / "spectralis_macula" / rows[number % len(rows)]["scan"]
-        shutil.copyfile(source, folder / row["scan"])
-    write_table(folder / "manifest.csv", listed[:1])
-    infer(folder, "output=warm", *settings).wait()  # Compiles the kernels, if need be.
-    write_table(folder / "manifest.csv", listed)
-    for name in ("first run", "rerun"):
-        started = time.perf_counter()
-        if infer(folder, *settings).wait():
-            raise SystemExit("The run failed.")
-        seconds = time.perf_counter() - started
-        rate = f"{3600 * count / seconds:,.0f} an hour"
-        print(f"{name}: {count} scans in {seconds:.1f} s on {os.cpu_count()} cores, {rate}")
 
 
 def mixed_cohort(folder: Path, count: int) -> None:
@@ -93,17 +65,17 @@ def mixed_cohort(folder: Path, count: int) -> None:
     write_table(folder / "manifest.csv", [{"scan": name, **spacings} for name in names])
 
 
-def killed(folder: Path, count: int, settings: list[str]) -> None:
+def killed(folder: Path, count: int) -> None:
     mixed_cohort(folder, count)
-    infer(folder, "output=unbroken", *settings).wait()
-    run = infer(folder, *settings)
+    infer(folder, "output=unbroken").wait()
+    run = infer(folder)
     while (done := len(list(folder.glob("results/*/result.json")))) < count // 2:
         if run.poll() is not None:
             raise SystemExit("The run ended before it could be killed.")
         time.sleep(0.5)
     run.kill()
     run.wait()
-    infer(folder, *settings).wait()
+    infer(folder).wait()
     unbroken, resumed = (folder / name / "measurements.csv" for name in ("unbroken", "results"))
     statuses = Counter(row["status"] for row in read_table(resumed))
     print(f"killed after {done} of {count} scans; {dict(statuses)}")
@@ -113,11 +85,5 @@ def killed(folder: Path, count: int, settings: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--kill", action="store_true")
-    parser.add_argument("--scans", type=int)
-    parser.add_argument("settings", nargs="*")
-    arguments = parser.parse_args()
-    task, default = (killed, 200) if arguments.kill else (throughput, 40)
     with tempfile.TemporaryDirectory() as scratch:
-        task(Path(scratch), arguments.scans or default, arguments.settings)
+        killed(Path(scratch), count=200)

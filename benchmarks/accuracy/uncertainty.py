@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from sklearn.metrics import roc_auc_score
 
 from octgraph.config import build_model, compose
-from octgraph.experiment.dataset import check_dataset
+from octgraph.experiment.data.cases import check_dataset
 from octgraph.experiment.tasks import configured_task
 from octgraph.surfaces import SURFACES
 

@@ -1,7 +1,0 @@
-"""Moved to `data.cases`."""
-
-import sys
-
-from octgraph.experiment.data import cases
-
-sys.modules[__name__] = cases
