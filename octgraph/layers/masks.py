@@ -4,11 +4,12 @@
 A voxel belongs to the region in which its centre lies.
 """
 
-from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from octgraph.ops.slabs import by_slabs
 from octgraph.surfaces import Heights
 
 UNKNOWN = -1
@@ -24,14 +25,14 @@ def surfaces_to_mask(heights: Heights, depth: int) -> Tensor:
     >>> surfaces_to_mask(torch.tensor([[0.5], [2.5]]), depth=4).flatten().tolist()
     [0, 1, 1, 2]
     """
-    rows = torch.arange(depth, device=heights.device).unsqueeze(-1)
-    shape = (*heights.shape[1:-1], depth, heights.shape[-1])
-    least = torch.zeros(shape, dtype=torch.int8, device=heights.device)
-    most = torch.full_like(least, len(heights))
-    for index, surface in enumerate(heights.unsqueeze(-2)):
-        least.masked_fill_((rows >= surface) & (most > index), index + 1)
-        most.masked_fill_((rows < surface) & (most > index), index)
-    return least.masked_fill_(least != most, UNKNOWN)
+    missing = heights.isnan()
+    starts = heights.where(~missing, 0).ceil().clamp(0, depth).long().cummax(0).values
+    regions = torch.ones_like(starts).cumsum(0).masked_fill(missing, UNKNOWN)
+    # Each surface adds its step to the label, from its own row down.
+    steps = regions.diff(dim=0, prepend=torch.zeros_like(regions[:1])).to(torch.int8)
+    mask = steps.new_zeros(*heights.shape[1:-1], depth, heights.shape[-1])
+    rows, steps = starts.clamp(max=depth - 1), steps * (starts < depth)
+    return mask.scatter_add_(-2, rows.movedim(0, -2), steps.movedim(0, -2)).cumsum_(-2)
 
 
 def mask_to_surfaces(mask: Tensor, count: int) -> Heights:
@@ -43,12 +44,10 @@ def mask_to_surfaces(mask: Tensor, count: int) -> Heights:
     >>> mask_to_surfaces(torch.tensor([[0], [1], [1], [2]]), count=2).flatten().tolist()
     [0.5, 2.5]
     """
-    depth, known = mask.shape[-2], mask != UNKNOWN
-    surfaces = []
-    for above in _rows_above(mask, count):
-        found = (above > 0) & (above < depth) & known.gather(-2, above.clamp(max=depth - 1))
-        surfaces.append(torch.where(found, above - 0.5, torch.nan).squeeze(-2))
-    return torch.stack(surfaces)
+    depth, above = mask.shape[-2], _rows_above(mask, count)
+    is_known = mask.gather(-2, above.clamp(max=depth - 1)) != UNKNOWN
+    found = (above > 0) & (above < depth) & is_known
+    return torch.where(found, above - 0.5, torch.nan).movedim(-2, 0).contiguous()
 
 
 def out_of_order(mask: Tensor, count: int) -> Tensor:
@@ -57,19 +56,33 @@ def out_of_order(mask: Tensor, count: int) -> Tensor:
     >>> out_of_order(torch.tensor([[0], [1], [1], [0], [1], [1]]), count=1).flatten().tolist()
     [False, False, False, True, False, False]
     """
-    rows = torch.arange(mask.shape[-2], device=mask.device).unsqueeze(-1)
-    fitted = torch.zeros_like(mask)
-    for above in _rows_above(mask, count):
-        fitted += rows >= above
+    fitted = surfaces_to_mask(_rows_above(mask, count).movedim(-2, 0), mask.shape[-2])
     return (fitted != mask) & (mask != UNKNOWN)
 
 
-def _rows_above(mask: Tensor, count: int) -> Iterator[Tensor]:
-    """How many rows `[..., 1, x]` lie above each surface's best cut: the fewest, in a tie."""
-    # Sums and minima are several times quicker along the last axis.
-    mask = mask.mT.contiguous()
-    known = (mask != UNKNOWN).to(torch.int8)
-    for index in range(count):
-        votes = (mask > index).to(torch.int8) * 2 - known
-        gain, last_above = votes.cumsum(-1, dtype=torch.int32).min(-1, keepdim=True)
-        yield torch.where(gain < 0, last_above + 1, 0).mT
+def _rows_above(mask: Tensor, count: int) -> Tensor:
+    """How many rows `[..., count, x]` lie above each surface's best cut: the fewest, in a tie."""
+    above = by_slabs(partial(_best_cuts, count=count), mask.reshape(-1, *mask.shape[-2:]))
+    return above.reshape(*mask.shape[:-2], count, -1)
+
+
+def _best_cuts(bscans: Tensor, count: int) -> Tensor:
+    # A best cut lies where the label changes, and a column has far fewer runs than rows.
+    labels, ends = _runs(bscans.mT.flatten(0, 1).contiguous())
+    lengths = ends.diff(prepend=torch.zeros_like(ends[:, :1])) * (labels != UNKNOWN)
+    is_below = labels > torch.arange(count, device=labels.device)[:, None, None]
+    gain, last_above = torch.where(is_below, lengths, -lengths).cumsum_(-1).min(-1)
+    above = ends.gather(1, last_above.T) * (gain.T < 0)
+    return above.view(len(bscans), -1, count).mT
+
+
+def _runs(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """The label of each run of `[n, z]`, and the row after it. Spare places are `UNKNOWN`."""
+    is_last = torch.ones_like(columns, dtype=torch.bool)
+    is_last[:, :-1] = columns[:, :-1] != columns[:, 1:]
+    column, row = is_last.nonzero(as_tuple=True)
+    counts = column.bincount()
+    place = torch.arange(len(row), device=row.device) - (counts.cumsum(0) - counts)[column]
+    labels, ends = row.new_full((2, len(columns), int(counts.max())), UNKNOWN, dtype=torch.int32)
+    labels[column, place], ends[column, place] = columns[column, row].int(), row.int() + 1
+    return labels, ends

@@ -50,7 +50,8 @@ def unflatten(volume: Tensor, shifts: Tensor) -> Tensor:
     size = volume.shape[-2]
     rows = torch.arange(size, device=volume.device)[:, None]
     restored = torch.empty_like(volume)
-    for y, shift in enumerate(shifts):  # an index for the whole volume would be 8 bytes a voxel
+    for y, shift in enumerate(shifts % size):  # one index for all would be 8 bytes a voxel
         image = volume[..., y, :, :]
-        restored[..., y, :, :] = image.gather(-2, ((rows + shift) % size).expand_as(image))
+        twice = torch.cat([image, image], -2)  # quicker than a remainder for each voxel
+        restored[..., y, :, :] = twice.gather(-2, (rows + shift).expand_as(image))
     return restored
