@@ -1,15 +1,16 @@
 """Scan in, result out."""
 
 import time
+from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import cast
 
 import torch
 from omegaconf import DictConfig
 
-from octgraph.config import build_choice, build_model, compose, settings_of
+from octgraph.config import CONF, MODEL_KEYS, build_choice, build_model, compose, settings_of
 from octgraph.device import CPU, moved, on_device, usable_gpus
 from octgraph.disc.finding import find_disc, segment_about_disc, with_region
 from octgraph.errors import InputError, NoRetinaError
@@ -50,8 +51,22 @@ def analyse(
     built = model if isinstance(model, LayerModel) else None
     named = model if built is None else None
     choices = {"model": named, "disc": disc, "solver": solver, "vessels": vessels, "device": device}
-    chosen = [f"{key}={value}" for key, value in choices.items() if value is not None]
-    return Analyser(compose("infer", [*chosen, *overrides]), built)(scan)
+    given = {key: value for key, value in choices.items() if value is not None}
+    settings = [*(f"{key}={value}" for key, value in given.items()), *overrides]
+    if built is None and not overrides and all(_is_ours(*choice) for choice in given.items()):
+        return _ready_analyser(*settings)(scan)
+    return Analyser(compose("infer", settings), built)(scan)
+
+
+def _is_ours(key: str, value: object) -> bool:
+    """Whether a choice names nothing on the user's disk, which may change between two calls."""
+    return key not in MODEL_KEYS or value in {path.stem for path in (CONF / key).glob("*.yaml")}
+
+
+@lru_cache(maxsize=4)
+def _ready_analyser(*settings: str) -> "Analyser":
+    """Building one takes several times as long as analysing a B-scan."""
+    return Analyser(compose("infer", settings))
 
 
 class Analyser:
@@ -108,7 +123,7 @@ class Analyser:
             surfaces=surfaces,
             disc=outlined[0] if outlined else None,
             vessels=vessels,
-            config=self.settings,
+            config=deepcopy(self.settings),
             seconds=watch.seconds,
             computed_on=str(device),
         )

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import octgraph
-from octgraph.config import build_model, compose
+from octgraph.config import CONF, build_model, compose
 from octgraph.device import CPU, choose_device, usable_gpus
 from octgraph.errors import NoRetinaError, SettingError, TooLargeError
 from octgraph.models.base import LayerModel
@@ -68,6 +68,14 @@ def test_a_callers_model_stays_where_it_was(gpu, scans):
     model = build_model(compose("infer"))
     assert octgraph.analyse(scans["bscan"], model=model, device=gpu).computed_on == str(gpu)
     assert all(weight.is_cpu for weight in model.parameters())
+
+
+def test_analyse_sees_a_models_file_change_between_calls(scans, tmp_path):
+    path, recipe = tmp_path / "mine.yaml", (CONF / "model" / "graph.yaml").read_text()
+    for blur_um in (27, 90):
+        path.write_text(recipe.replace("blur_um: 27", f"blur_um: {blur_um}"))
+        result = octgraph.analyse(scans["bscan"], model=path, device="cpu")
+        assert result.config["model"]["steps"]["ilm"]["blur_um"] == blur_um
 
 
 class Fussy(LayerModel):

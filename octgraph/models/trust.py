@@ -56,7 +56,10 @@ def _check_target(target: object, trust: Sequence[str], source: object) -> None:
     try:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
-        raise InputError(f"{source} names {target}, which cannot be imported: {error}.") from error
+        message = f"{source} names {target}, which cannot be imported: {error}."
+        if isinstance(error, ModuleNotFoundError):
+            message += " If it is yours, put its folder on Python's path: PYTHONPATH=. octgraph ..."
+        raise InputError(message) from error
     # A module also holds every name that it imports, so ask where the object was defined.
     home = found.__module__ if inspect.isclass(found) or inspect.isfunction(found) else ""
     if not _within(home, packages) or home in LOADERS:
