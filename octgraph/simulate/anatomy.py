@@ -4,6 +4,8 @@ Mean thicknesses and greys follow the tracings of Tian et al. (2015); the spread
 wider than theirs.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.random import Generator
 
@@ -48,14 +50,14 @@ _GREY = {
 def healthy_tissue(fundus: Fundus, rng: Generator, shape_um: Map) -> Tissue:
     """Draw an eye whose Bruch's membrane lies at about the depths `shape_um`."""
 
-    def maps(values: dict[str, float]) -> dict[str, Map]:
+    def maps(values: Mapping[str, float]) -> dict[str, Map]:
         return {name: np.full(shape_um.shape, float(values.get(name, 0))) for name in SLABS}
 
     tissue = Tissue(
         fundus=fundus,
         disc=(TYPICAL_DISC[0] + rng.uniform(-250, 350), TYPICAL_DISC[1] + rng.uniform(-400, 400)),
         bm_depth_um=shape_um + rng.uniform(0, 9) * fundus.noise(rng, 900),
-        thickness_um=maps({**_EVEN_UM}),
+        thickness_um=maps(_EVEN_UM),
         grey=maps({name: grey * np.exp(rng.normal(0, 0.045)) for name, grey in _GREY.items()}),
         loss=maps({}),
         mottle=maps(dict.fromkeys(slabs("hyaloid", "orbit"), rng.uniform(0.02, 0.075))),

@@ -16,7 +16,7 @@ from scipy.ndimage import map_coordinates
 from octgraph.optic_disc import Disc
 from octgraph.scan import Eye, Scan
 from octgraph.simulate.anatomy import TYPICAL_DISC
-from octgraph.simulate.eyes import choose, drift, grow_eye, photograph
+from octgraph.simulate.eyes import choose, drift, grow_eye, take_scan
 from octgraph.simulate.fundus import Fundus, Map, Place, log_uniform, ramp
 from octgraph.simulate.nerve_head import gather_fibres, hollow_out, shape_border
 from octgraph.simulate.scanners import SCANNERS, Scanner
@@ -54,24 +54,19 @@ def simulate_disc(
     scanner = choose("scanner", scanner, SCANNERS)
     pose_rng, image_rng = np.random.default_rng([seed, visit, 1]).spawn(2)
     eye_rng = np.random.default_rng([seed, 0, 2])
-    bscans, depth, width = scanner.shape
-    y = (np.arange(bscans) - (bscans - 1) / 2) * scanner.spacing_y_um
-    x = (np.arange(width) - (width - 1) / 2) * scanner.spacing_x_um
-    left_eye, torsion = eye == "OS", pose_rng.normal(0, 0.015)
-    aim = TYPICAL_DISC + pose_rng.uniform(-150, 150, 2)
-    aim_x, aim_y = aim @ Fundus(y, x, left_eye, torsion).axes
-    fundus = Fundus(y + aim_y, x + aim_x, left_eye, torsion)
+    geometry, (bscans, depth, _) = scanner.geometry(eye, "disc"), scanner.shape
+    fundus = Fundus(*scanner.centred_um(), left_eye=eye == "OS", angle=pose_rng.normal(0, 0.015))
+    fundus = fundus.aimed_at(TYPICAL_DISC + pose_rng.uniform(-150, 150, 2))
 
     nasal, inferior = fundus.nasal - TYPICAL_DISC[0], fundus.inferior - TYPICAL_DISC[1]
     tilt = eye_rng.uniform((-0.12, -0.04), (0.04, 0.04)) + pose_rng.uniform(-0.04, 0.04, 2)
     bowl = eye_rng.uniform(0.4e-5, 2e-5) * (nasal**2 + inferior**2)
     head = _NerveHead()
-    diseases = [disease] if isinstance(disease, str) else disease
     shape_um = tilt[0] * nasal + tilt[1] * inferior - bowl
-    tissue = grow_eye(fundus, eye_rng, shape_um, diseases, nerve_head=head)
+    tissue = grow_eye(fundus, eye_rng, shape_um, disease, nerve_head=head)
     placed = 0.47 * depth * scanner.spacing_z_um + scanner.motion_um * drift(pose_rng, bscans)
     tissue.bm_depth_um += placed
-    volume, heights = photograph(tissue, scanner, image_rng)
+    scan, surfaces = take_scan(tissue, scanner, geometry, image_rng)
 
     ring_x, ring_y = (head.opening.points(48) @ fundus.axes).T
     ring_y = (ring_y - fundus.y_um[0]) / scanner.spacing_y_um
@@ -79,11 +74,8 @@ def simulate_disc(
     membrane = (head.membrane_um + placed) / scanner.spacing_z_um
     ring_z = map_coordinates(membrane, [ring_y, ring_x], order=1, mode="nearest")
     ring = torch.from_numpy(np.stack([ring_y, ring_z, ring_x], 1)).float()
-    return SimulatedDisc(
-        Scan(torch.from_numpy(volume), scanner.geometry(eye, "disc")),
-        Surfaces(torch.from_numpy(heights)),
-        Disc(torch.from_numpy(tissue.in_disc), torch.from_numpy(head.cup), ring),
-    )
+    disc = Disc(torch.from_numpy(tissue.in_disc), torch.from_numpy(head.cup), ring)
+    return SimulatedDisc(scan, surfaces, disc)
 
 
 @dataclass(frozen=True)
@@ -136,7 +128,10 @@ class _NerveHead:
         nasal_rim = ramp(outside, 550, 0) * ramp(fundus.nasal - tissue.disc[0], -radius, radius / 2)
         tissue.loss["rnfl"] += rng.uniform(0, 0.5) * nasal_rim
         self.membrane_um = tissue.bm_depth_um.copy()
+        self._sink_cup(tissue, rng, outside, ratio)
 
+    def _sink_cup(self, tissue: Tissue, rng: Generator, outside: Map, ratio: float) -> None:
+        fundus, radius = tissue.fundus, self.opening.radius_um
         shift = radius * (1 - ratio) * rng.uniform((-0.4, -0.15), (0.05, 0.15))
         centre = (tissue.disc[0] + shift[0], tissue.disc[1] + shift[1])
         beyond = _Outline.draw(rng, centre, ratio * radius).beyond(fundus)

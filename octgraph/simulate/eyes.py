@@ -6,10 +6,9 @@ from typing import TypeVar
 import numpy as np
 import torch
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from octgraph.errors import SettingError
-from octgraph.scan import Eye, Region, Scan
+from octgraph.scan import Eye, Geometry, Region, Scan
 from octgraph.simulate.anatomy import TYPICAL_DISC, healthy_tissue
 from octgraph.simulate.diseases import DISEASES, Disease
 from octgraph.simulate.fundus import Fundus, Map
@@ -47,8 +46,7 @@ def simulate_eye(
     scanner = choose("scanner", scanner, SCANNERS)
     geometry = scanner.geometry(eye, region)
     tissue, image_rng = pose_eye(seed, scanner, disease, eye, region)
-    volume, heights = photograph(tissue, scanner, image_rng)
-    return Scan(torch.from_numpy(volume), geometry), Surfaces(torch.from_numpy(heights))
+    return take_scan(tissue, scanner, geometry, image_rng)
 
 
 def pose_eye(
@@ -72,8 +70,7 @@ def pose_eye(
     y, x = fundus.y_um[:, None] - fundus.y_um.mean(), fundus.x_um - fundus.x_um.mean()
     tilt_y, tilt_x = pose_rng.uniform(-0.03, 0.03, 2)
     bowl = pose_rng.uniform(0.4e-5, 1.3e-5) * (x**2 + y**2)
-    diseases = [disease] if isinstance(disease, str) else disease
-    tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl, diseases, vessels=vessels)
+    tissue = grow_eye(fundus, eye_rng, tilt_y * y + tilt_x * x - bowl, disease, vessels=vessels)
     tissue.bm_depth_um += 0.5 * depth * scanner.spacing_z_um + 200
     tissue.bm_depth_um += scanner.motion_um * drift(pose_rng, bscans)
     return tissue, image_rng
@@ -103,30 +100,31 @@ def grow_eye(
     fundus: Fundus,
     rng: Generator,
     shape_um: Map,
-    diseases: Collection[str],
+    disease: str | Collection[str],
     *,
     vary: Disease | None = None,
     vessels: Disease = add_vessels,
     nerve_head: Disease = add_nerve_head,
 ) -> Tissue:
     """Each step has its own random stream, so that adding a disease changes nothing else."""
-    chosen = {choose("disease", name, DISEASES) for name in diseases}
+    names = [disease] if isinstance(disease, str) else disease
+    chosen = {choose("disease", name, DISEASES) for name in names}
     anatomy_rng, vessel_rng, disc_rng, *disease_rngs = rng.spawn(3 + len(DISEASES))
     tissue = healthy_tissue(fundus, anatomy_rng, shape_um)
     if vary:
         vary(tissue, anatomy_rng)
     vessels(tissue, vessel_rng)
-    for disease, disease_rng in zip(DISEASES.values(), disease_rngs, strict=True):
-        if disease in chosen:
-            disease(tissue, disease_rng)
+    for change, disease_rng in zip(DISEASES.values(), disease_rngs, strict=True):
+        if change in chosen:
+            change(tissue, disease_rng)
     nerve_head(tissue, disc_rng)
     return tissue
 
 
-def photograph(
-    tissue: Tissue, scanner: Scanner, rng: Generator
-) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-    """The volume `[y, z, x]` and the true heights `[11, y, x]`, NaN where there are none."""
+def take_scan(
+    tissue: Tissue, scanner: Scanner, geometry: Geometry, rng: Generator
+) -> tuple[Scan, Surfaces]:
+    """A scan of the finished `tissue` and its true surfaces, NaN where there are none."""
     depth, spacing_z_um = scanner.shape[1], scanner.spacing_z_um
     tops = tissue.tops_um() / spacing_z_um
     camera, volume = Camera(scanner), np.empty(scanner.shape, np.uint8)
@@ -137,7 +135,7 @@ def photograph(
     heights = np.maximum.accumulate(edges + _TRACED_BELOW_EDGE_UM[:, None, None] / spacing_z_um)
     heights[1:, tissue.in_disc] = np.nan
     heights[(heights < 0) | (heights > depth - 1)] = np.nan
-    return volume, heights.astype(np.float32)
+    return Scan(torch.from_numpy(volume), geometry), Surfaces(torch.from_numpy(heights).float())
 
 
 def drift(rng: Generator, bscans: int) -> Map:

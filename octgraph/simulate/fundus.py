@@ -4,9 +4,9 @@ A pattern depends on the place in the eye and never on the sampling, so a seed g
 to every scanner, and a few B-scans cost no more than their own A-scans.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -57,8 +57,18 @@ class Fundus:
     def inferior(self) -> Map:
         return self._along(self.axes[1])
 
+    @property
+    def places_um(self) -> Map:
+        """Each point's (nasal, inferior), `[y, x, 2]`."""
+        return np.stack([self.nasal, self.inferior], -1)
+
     def _along(self, axis: NDArray[np.float64]) -> Map:
         return np.asarray(axis[0] * self.x_um + axis[1] * self.y_um[:, None])
+
+    def aimed_at(self, place: Place | Map) -> Self:
+        """This grid, moved so that its origin lies at `place`."""
+        x_um, y_um = np.asarray(place) @ self.axes
+        return replace(self, y_um=self.y_um + y_um, x_um=self.x_um + x_um)
 
     def distance(self, place: Place = (0.0, 0.0), *, oval: float = 1.0) -> Map:
         """Distance from `place`, with contours `oval` times as wide as they are tall."""

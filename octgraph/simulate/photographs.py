@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 
 from octgraph.scan import Eye
 from octgraph.simulate.fundus import Fundus, Map, Place, bell, log_uniform, ramp
-from octgraph.simulate.views import aim, whole_eye
+from octgraph.simulate.views import whole_eye
 
 _UM_PER_DEGREE = 290
 _ORANGE = np.array([0.8, 0.42, 0.2])
@@ -46,10 +46,10 @@ def simulate_photograph(
     """
     rng = np.random.default_rng([seed, 5, colour])
     across, half_um = np.linspace(-1, 1, size), field_deg * _UM_PER_DEGREE / 2
-    grid = aim(across * half_um, across * half_um, aim_um, turn_deg, eye)
     # Lenses lie between drawing an angle in proportion and drawing its tangent.
     squeeze = rng.uniform(0, 1 / 3) * np.radians(1 / _UM_PER_DEGREE) ** 2
-    fundus = _Lens(grid.y_um, grid.x_um, grid.left_eye, grid.angle, squeeze)
+    fundus = _Lens(across * half_um, across * half_um, eye == "OS", np.radians(turn_deg), squeeze)
+    fundus = fundus.aimed_at(aim_um)
     one_point = Fundus(np.zeros(1), np.zeros(1))
     tissue, vessels = whole_eye(seed, one_point, np.zeros((1, 1)))
 
@@ -65,8 +65,7 @@ def simulate_photograph(
         image *= (radius < 1)[..., None]
     else:
         image = image[..., 1] * 1.3 * rng.lognormal(0, rng.uniform(0.03, 0.09), radius.shape)
-    places = np.stack([fundus.nasal, fundus.inferior], -1)
-    return SimulatedPhotograph((255 * image.clip(0, 1)).astype(np.uint8), places)
+    return SimulatedPhotograph((255 * image.clip(0, 1)).astype(np.uint8), fundus.places_um)
 
 
 def _paint(fundus: Fundus, rng: Generator, blood_um: Map, disc: Place) -> tuple[Map, Map, Map]:

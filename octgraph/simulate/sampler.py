@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from octgraph.scan import Eye, Region, Scan
 from octgraph.simulate.anatomy import TYPICAL_DISC
-from octgraph.simulate.eyes import grow_eye, photograph
+from octgraph.simulate.eyes import grow_eye, take_scan
 from octgraph.simulate.fundus import Fundus, Map, bell, log_uniform, ramp
 from octgraph.simulate.scanners import Optics, Scanner
 from octgraph.simulate.tissue import Tissue, slabs
@@ -59,11 +58,10 @@ def sample_bscans(seed: int, *, bscans: int = 4, disc_share: float = 0.12) -> tu
     tissue = grow_eye(fundus, rng, _random_pose(rng, fundus, region), diseases, vary=_exaggerate)
     _frame(tissue, rng, scanner)
     obscure(tissue, rng)
-    volume, heights = photograph(tissue, scanner, rng)
+    scan, surfaces = take_scan(tissue, scanner, scanner.geometry(eye, region, "lines"), rng)
     if rng.random() < 0.25:
-        _add_borders(volume, heights, rng)
-    scan = Scan(torch.from_numpy(volume), scanner.geometry(eye, region, "lines"))
-    return scan, Surfaces(torch.from_numpy(heights))
+        _add_borders(scan.volume.numpy(), surfaces.heights.numpy(), rng)
+    return scan, surfaces
 
 
 def random_diseases(rng: Generator) -> list[str]:
@@ -130,11 +128,9 @@ def _random_lines(rng: Generator, scanner: Scanner, eye: Eye, region: Region) ->
     y_um = rng.normal(0, rng.choice([60, 350, 900, 1900], bscans, p=[0.22, 0.28, 0.27, 0.23]))
     x_um = (np.arange(width) - width / 2) * scanner.spacing_x_um + rng.normal(0, 400)
     angle = rng.uniform(-np.pi, np.pi) if rng.random() < 0.25 else rng.normal(0, 0.08)
-    fundus = Fundus(y_um, x_um, eye == "OS", angle)
     if region == "macula":
-        return fundus
-    disc_x, disc_y = np.array(TYPICAL_DISC) @ fundus.axes
-    return replace(fundus, y_um=1.3 * y_um + disc_y, x_um=x_um + disc_x)
+        return Fundus(y_um, x_um, eye == "OS", angle)
+    return Fundus(1.3 * y_um, x_um, eye == "OS", angle).aimed_at(TYPICAL_DISC)
 
 
 def _random_pose(rng: Generator, fundus: Fundus, region: Region) -> Map:

@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from octgraph.errors import SettingError
 from octgraph.scan import Eye, Geometry, Pattern, Region
 
@@ -55,6 +58,11 @@ class Scanner:
         if len(self.shape) != 3 or min(self.shape) < 1:
             raise SettingError(f"shape must be three positive sizes [y, z, x], not {self.shape}.")
         self.geometry()
+
+    def centred_um(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The y of each B-scan and the x of each A-scan, from the middle of the raster."""
+        y, x = (np.arange(count) - (count - 1) / 2 for count in self.shape[::2])
+        return y * self.spacing_y_um, x * self.spacing_x_um
 
     def geometry(
         self, eye: Eye | None = None, region: Region = "macula", pattern: Pattern = "raster"

@@ -40,10 +40,15 @@ def _grow(rng: Generator, disc: Place, gap_um: float, calibre: float, winding: f
     away = np.full(len(places), np.inf)
     nearest = np.zeros((len(places), 2), np.int64)
     for index, vessel in enumerate(vessels):  # The list grows as it is read.
-        distances = np.abs(places[:, None] - vessel[::_COARSE])
-        closer = distances.min(1) < away
-        away[closer] = distances[closer].min(1)
-        nearest[closer, 0], nearest[closer, 1] = index, _COARSE * distances[closer].argmin(1)
+        # Most places are too far from a short vessel to be worth measuring.
+        (near,) = np.nonzero(
+            np.abs(places - vessel[0]) < away + np.abs(vessel - vessel[0]).max() + 1
+        )
+        distances = np.abs(places[near, None] - vessel[::_COARSE])
+        is_closer = distances.min(1) < away[near]
+        closer, distances = near[is_closer], distances[is_closer]
+        away[closer] = distances.min(1)
+        nearest[closer, 0], nearest[closer, 1] = index, _COARSE * distances.argmin(1)
         if index == len(vessels) - 1 and away.max() > gap_um:
             target = np.argmax(away * rng.uniform(0.6, 1, len(away)))
             parent, at = nearest[target]
@@ -52,14 +57,19 @@ def _grow(rng: Generator, disc: Place, gap_um: float, calibre: float, winding: f
             forks.append((parent, at))
             vessels.append(_branch(rng, vessels[parent][at], places[target], winding))
 
-    # A vessel's calibre follows the length of all that it feeds, as in Murray's law.
+    points = np.concatenate(vessels)
+    kept = np.abs(points) > 0.7 * _AVASCULAR_UM
+    return Tree(
+        np.stack([points.real, points.imag], 1)[kept], calibre * _radii_um(vessels, forks)[kept]
+    )
+
+
+def _radii_um(vessels: list[Map], forks: list[tuple[int, int]]) -> Map:
+    """A vessel's calibre follows the length of all that it feeds, as in Murray's law."""
     fed_mm = [np.arange(len(vessel), 0, -1) * STEP_UM / 1000 for vessel in vessels]
     for fed, (parent, at) in zip(fed_mm[::-1], forks[::-1], strict=False):
         fed_mm[parent][: at + 1] += fed[0]
-    radii = [gaussian_filter1d(9 + 8 * fed**0.45, 4, mode="nearest") for fed in fed_mm]
-    points = np.concatenate(vessels)
-    kept = np.abs(points) > 0.7 * _AVASCULAR_UM
-    return Tree(np.stack([points.real, points.imag], 1)[kept], calibre * np.hstack(radii)[kept])
+    return np.hstack([gaussian_filter1d(9 + 8 * fed**0.45, 4, mode="nearest") for fed in fed_mm])
 
 
 def _trunks(rng: Generator, disc: Place, winding: float) -> list[Map]:

@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 
-from octgraph.scan import Eye, Geometry, Region, Scan
-from octgraph.simulate.eyes import choose, photograph, pose_eye
+from octgraph.scan import Eye, Region, Scan
+from octgraph.simulate.eyes import choose, pose_eye, take_scan
 from octgraph.simulate.fundus import Fundus, Map, bell, ramp
 from octgraph.simulate.scanners import SCANNERS, Scanner
 from octgraph.simulate.tissue import SLABS, Pocket, Tissue
@@ -62,7 +61,8 @@ def simulate_vessels(
     """
     scanner, vasculature = choose("scanner", scanner, SCANNERS), Vasculature()
     tissue, rng = pose_eye(seed, scanner, disease, eye, region, vessels=vasculature)
-    return vasculature.photograph(tissue, scanner, scanner.geometry(eye, region), rng)
+    scan, surfaces = take_scan(tissue, scanner, scanner.geometry(eye, region), rng)
+    return SimulatedVessels(scan, surfaces, vasculature.truth(tissue, scanner))
 
 
 class _Cut(NamedTuple):
@@ -120,18 +120,8 @@ class Vasculature:
         """How many µm of blood lie under each point of any view of this eye."""
         return np.asarray(sum(_cut(tree, fundus).chord_um() for tree in self.trees))
 
-    def photograph(
-        self, tissue: Tissue, scanner: Scanner, geometry: Geometry, rng: Generator
-    ) -> SimulatedVessels:
-        """A scan of the finished `tissue`, with all that is known about it."""
-        volume, heights = photograph(tissue, scanner, rng)
-        return SimulatedVessels(
-            Scan(torch.from_numpy(volume), geometry),
-            Surfaces(torch.from_numpy(heights)),
-            self._truth(tissue, scanner),
-        )
-
-    def _truth(self, tissue: Tissue, scanner: Scanner) -> TrueVessels:
+    def truth(self, tissue: Tissue, scanner: Scanner) -> TrueVessels:
+        """The vessels as they lie in the finished `tissue`."""
         fundus, spacing = tissue.fundus, np.array([scanner.spacing_y_um, scanner.spacing_x_um])
         points = np.concatenate([tree.points_um for tree in self.trees])
         radii = np.concatenate([tree.radii_um for tree in self.trees])

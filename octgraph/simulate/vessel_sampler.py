@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from octgraph.scan import Eye, Region, Scan
-from octgraph.simulate.eyes import pose_eye
+from octgraph.simulate.eyes import pose_eye, take_scan
 from octgraph.simulate.fundus import bell, log_uniform
 from octgraph.simulate.sampler import obscure, random_diseases, random_optics
 from octgraph.simulate.scanners import Scanner
@@ -44,7 +44,8 @@ def sample_vessels(seed: int) -> SimulatedVessels:
     if rng.random() < 0.5:
         _blemish(tissue, rng)
     obscure(tissue, rng, flicker=rng.uniform(0, 0.03))
-    return vasculature.photograph(tissue, scanner, scanner.geometry(eye, region), image_rng)
+    scan, surfaces = take_scan(tissue, scanner, scanner.geometry(eye, region), image_rng)
+    return SimulatedVessels(scan, surfaces, vasculature.truth(tissue, scanner))
 
 
 def labelled_vessels(

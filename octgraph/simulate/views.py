@@ -4,11 +4,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from octgraph.scan import Eye, Region, Scan
 from octgraph.simulate.anatomy import TYPICAL_DISC
-from octgraph.simulate.eyes import choose, drift, grow_eye, photograph
+from octgraph.simulate.eyes import choose, drift, grow_eye, take_scan
 from octgraph.simulate.fundus import Fundus, Map, Place
 from octgraph.simulate.scanners import SCANNERS, Scanner
 from octgraph.simulate.tissue import Tissue
@@ -71,35 +70,20 @@ def simulate_view(
     scanner = choose("scanner", scanner, SCANNERS)
     sitting = np.array([*aim_um, turn_deg], dtype=np.float64).view(np.uint32)
     pose_rng, image_rng = np.random.default_rng([seed, *sitting]).spawn(2)
-    bscans, depth, width = scanner.shape
-    y = (np.arange(bscans) - (bscans - 1) / 2) * scanner.spacing_y_um
-    x = (np.arange(width) - (width - 1) / 2) * scanner.spacing_x_um
-    fundus = aim(y, x, aim_um, turn_deg, eye)
+    (bscans, depth, _), (y, x) = scanner.shape, scanner.centred_um()
+    fundus = Fundus(y, x, eye == "OS", np.radians(turn_deg)).aimed_at(aim_um)
     tilt_y, tilt_x = pose_rng.uniform(-0.05, 0.05, 2)
     bowl = pose_rng.uniform(0.4e-5, 1.3e-5) * (x**2 + y[:, None] ** 2)
     tissue, _ = whole_eye(seed, fundus, tilt_y * y[:, None] + tilt_x * x - bowl, disease)
     tissue.bm_depth_um += 0.5 * depth * scanner.spacing_z_um + 100
     tissue.bm_depth_um += scanner.motion_um * drift(pose_rng, bscans)
-    volume, heights = photograph(tissue, scanner, image_rng)
-    return SimulatedView(
-        Scan(torch.from_numpy(volume), scanner.geometry(eye, region)),
-        Surfaces(torch.from_numpy(heights)),
-        np.stack([fundus.nasal, fundus.inferior], -1),
-        tissue.disc,
-    )
-
-
-def aim(y_um: Map, x_um: Map, aim_um: Place, turn_deg: float, eye: Eye) -> Fundus:
-    """A grid about 0, moved to `aim_um` and turned."""
-    left_eye, angle = eye == "OS", np.radians(turn_deg)
-    aim_x, aim_y = np.array(aim_um) @ Fundus(y_um, x_um, left_eye, angle).axes
-    return Fundus(y_um + aim_y, x_um + aim_x, left_eye, angle)
+    scan, surfaces = take_scan(tissue, scanner, scanner.geometry(eye, region), image_rng)
+    return SimulatedView(scan, surfaces, fundus.places_um, tissue.disc)
 
 
 def whole_eye(
     seed: int, fundus: Fundus, shape_um: Map, disease: str | Collection[str] = ()
 ) -> tuple[Tissue, Vasculature]:
     """The eye that all views of `seed` show."""
-    vessels, diseases = Vasculature(), [disease] if isinstance(disease, str) else disease
-    rng = np.random.default_rng([seed, 4])
-    return grow_eye(fundus, rng, shape_um, diseases, vessels=vessels), vessels
+    vessels, rng = Vasculature(), np.random.default_rng([seed, 4])
+    return grow_eye(fundus, rng, shape_um, disease, vessels=vessels), vessels

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from octgraph.simulate.fundus import log_uniform
 from octgraph.surfaces import LAYERS, SINGLE_LAYERS, SURFACES
 
 Array: TypeAlias = NDArray[np.floating]
@@ -57,7 +58,7 @@ class Canvas:
 
     def scale(self, low: float, high: float) -> float:
         """A size between two others, each order of magnitude as likely as the next."""
-        return float(low * (high / low) ** self.rng.random())
+        return log_uniform(self.rng, low, high)
 
     def wave(self, length_um: float) -> Array:
         """Smooth noise along x, of unit spread, that changes over about `length_um`."""
