@@ -2,12 +2,12 @@
 _target_: octgraph.models.vessel_classifier.VesselClassifier
 weights: vessels # fitted on simulated eyes
 solver: ${solver}
-projections: [shadow, body] # or outer
+projections: [shadow, body, ganglion, deep] # or outer
 hidden: [64, 32] # units in each layer of the perceptron
 pixels: 6000 # A-scans of each scan that a fit learns from
-epochs: 25
+epochs: 12
 threshold: 0.5
-smallest_um2: 8000 # smaller pieces of the mask are removed
+smallest_um2: 4000 # smaller pieces of the mask are removed
 search:
   _target_: octgraph.vessels.reconstruct.MeshSearch
   start: body # where the vessel shows; or middle, halfway down the retina

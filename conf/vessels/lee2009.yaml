@@ -2,6 +2,8 @@
 defaults: [classifier, _self_]
 weights: vessels_lee2009 # fitted on simulated eyes
 projections: [outer]
+epochs: 25
+smallest_um2: 8000
 search:
   start: middle
   cost: gradient

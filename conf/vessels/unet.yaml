@@ -2,15 +2,15 @@
 _target_: octgraph.models.vessel_unet.VesselUNet
 weights: vessels_unet # fitted on simulated eyes
 solver: ${solver}
-projections: [shadow, body]
+projections: [shadow, body, ganglion, deep]
 threshold: 0.5
-smallest_um2: 8000 # smaller pieces of the mask are removed
+smallest_um2: 4000 # smaller pieces of the mask are removed
 search:
   _target_: octgraph.vessels.reconstruct.MeshSearch
 network:
   _target_: monai.networks.nets.UNet
   spatial_dims: 2
-  in_channels: 2
+  in_channels: 4
   out_channels: 1
   channels: [16, 24, 32, 48]
   strides: [1, 2, 2]

@@ -11,8 +11,9 @@ from octgraph.errors import InputError
 from octgraph.models.fitting import Sample, Tried
 from octgraph.models.saved import load_weights
 from octgraph.models.vessels import VesselModel
+from octgraph.ops.slabs import by_slabs
 from octgraph.vessels.features import feature_count, pixel_features
-from octgraph.vessels.projections import Spacing
+from octgraph.vessels.projections import USUAL_PROJECTIONS, Spacing
 from octgraph.vessels.reconstruct import MeshSearch
 
 _BATCH = 512
@@ -31,12 +32,12 @@ class VesselClassifier(VesselModel):
     def __init__(
         self,
         *,
-        projections: Sequence[str] = ("shadow", "body"),
+        projections: Sequence[str] = USUAL_PROJECTIONS,
         hidden: Sequence[int] = (64, 32),
         pixels: int = 6000,
-        epochs: int = 25,
+        epochs: int = 12,
         threshold: float = 0.5,
-        smallest_um2: float = 8000,
+        smallest_um2: float = 4000,
         search: MeshSearch | None = None,
         weights: str | None = None,
         solver: str = "pseudoflow",
@@ -59,7 +60,10 @@ class VesselClassifier(VesselModel):
             load_weights(self, weights)
 
     def logits(self, images: Tensor, spacing: Spacing) -> Tensor:
-        values = (pixel_features(images, spacing) - self.mean) / self.deviation
+        return by_slabs(self._score, pixel_features(images, spacing))
+
+    def _score(self, features: Tensor) -> Tensor:
+        values = (features - self.mean) / self.deviation
         for layer in self.layers[:-1]:
             values = layer(values).relu_()
         scores: Tensor = self.layers[-1](values)
@@ -69,9 +73,8 @@ class VesselClassifier(VesselModel):
         known = mask.isfinite()
         order = torch.randperm(int(known.sum()), generator=torch.Generator().manual_seed(0))
         chosen = order[: self.pixels]
-        return pixel_features(images, spacing)[known][chosen].T[None], mask[known][chosen][
-            None, None
-        ]
+        features = pixel_features(images, spacing)[known][chosen]
+        return features.T[None], mask[known][chosen][None, None]
 
     def fit(self, samples: Sequence[Sample], seed: int) -> list[Tried]:
         from sklearn.exceptions import ConvergenceWarning

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from octgraph.models.saved import load_weights
 from octgraph.models.vessels import VesselModel
-from octgraph.vessels.projections import Spacing
+from octgraph.vessels.projections import USUAL_PROJECTIONS, Spacing
 from octgraph.vessels.reconstruct import MeshSearch
 
 _PIXEL_UM = 30
@@ -22,9 +22,9 @@ class VesselUNet(VesselModel):
         self,
         network: nn.Module,
         *,
-        projections: Sequence[str] = ("shadow", "body"),
+        projections: Sequence[str] = USUAL_PROJECTIONS,
         threshold: float = 0.5,
-        smallest_um2: float = 8000,
+        smallest_um2: float = 4000,
         search: MeshSearch | None = None,
         weights: str | None = None,
         solver: str = "pseudoflow",

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from octgraph.errors import SettingError
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
-from octgraph.vessels.features import evidence
+from octgraph.vessels.evidence import evidence
 from octgraph.vessels.found import Vessels
 from octgraph.vessels.mask import without_small_pieces
-from octgraph.vessels.projections import POLARITY, Spacing, spacing_of
+from octgraph.vessels.projections import POLARITY, USUAL_PROJECTIONS, Spacing, spacing_of
 from octgraph.vessels.reconstruct import MeshSearch
 
 
@@ -24,9 +24,9 @@ class VesselModel(nn.Module, ABC):
     def __init__(
         self,
         *,
-        projections: Sequence[str] = ("shadow", "body"),
+        projections: Sequence[str] = USUAL_PROJECTIONS,
         threshold: float = 0.5,
-        smallest_um2: float = 8000,
+        smallest_um2: float = 4000,
         search: MeshSearch | None = None,
         solver: str = "pseudoflow",
     ) -> None:
@@ -47,14 +47,15 @@ class VesselModel(nn.Module, ABC):
         return [self.find(*pair) for pair in zip(scans, surfaces, strict=True)]
 
     def find(self, scan: Scan, surfaces: Surfaces) -> Vessels:
-        probability, searched = self._map(scan, surfaces)
+        images = evidence(scan, surfaces, self.projections)
+        probability, searched = self._map(images, spacing_of(scan)), images[0].isfinite()
         mask = self.mask(probability, spacing_of(scan))
-        shapes = self.search(scan, surfaces, mask, solver=self.solver)
+        shapes = self.search(scan, surfaces, mask, images=images, solver=self.solver)
         return Vessels(probability=probability, mask=mask, searched=searched, **shapes._asdict())
 
     def probability(self, scan: Scan, surfaces: Surfaces) -> Tensor:
         """How likely each A-scan `[y, x]` is to pass through a vessel. Any raster will do."""
-        return self._map(scan, surfaces)[0]
+        return self._map(evidence(scan, surfaces, self.projections), spacing_of(scan))
 
     def mask(self, probability: Tensor, spacing: Spacing) -> Tensor:
         likely = (probability > self.threshold).numpy(force=True)
@@ -76,12 +77,10 @@ class VesselModel(nn.Module, ABC):
     def cut_examples(self, images: Tensor, mask: Tensor, spacing: Spacing) -> tuple[Tensor, Tensor]:
         """Inputs and labels, both `[n, channel, ...]`. They must not depend on chance."""
 
-    def _map(self, scan: Scan, surfaces: Surfaces) -> tuple[Tensor, Tensor]:
+    @torch.no_grad()
+    def _map(self, images: Tensor, spacing: Spacing) -> Tensor:
         if not self.fitted:
             raise SettingError(
                 "This vessel model is not fitted. Train it, or give vessels.weights=."
             )
-        images = evidence(scan, surfaces, self.projections)
-        searched = images[0].isfinite()
-        with torch.no_grad():
-            return self.logits(images, spacing_of(scan)).sigmoid() * searched, searched
+        return self.logits(images, spacing).sigmoid() * images[0].isfinite()

@@ -8,7 +8,7 @@ from octgraph.measure.uneven import on_even_rows
 from octgraph.mosaic.views import View
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES, Surfaces
-from octgraph.vessels.features import contrast, evidence
+from octgraph.vessels.evidence import contrast, evidence
 from octgraph.vessels.projections import Spacing, spacing_of
 
 NARROWEST_UM, SPARSEST_UM = 1000, 260
@@ -22,14 +22,14 @@ def scan_view(scan: Scan, surfaces: Surfaces) -> View:
     """Two maps of thickness, then the vessels' shadows and their bodies."""
     spacing, heights = _checked_spacing(scan), surfaces.heights.float()
     thickness = contrast(heights[-1] - heights[_TOPS], spacing)
-    maps = torch.cat([thickness, evidence(scan, surfaces, ("shadow", "body"))]).cpu()
+    maps = torch.cat([thickness, evidence(scan, surfaces, ("shadow", "body"))])
     return View(maps.where(maps.isfinite().all(0), torch.nan), spacing)
 
 
 def vessel_view(scan: Scan, surfaces: Surfaces) -> View:
     """One map in which vessels are positive."""
     spacing = _checked_spacing(scan)
-    return View(evidence(scan, surfaces, ("shadow", "body")).sum(0, keepdim=True).cpu(), spacing)
+    return View(evidence(scan, surfaces, ("shadow", "body")).sum(0, keepdim=True), spacing)
 
 
 def _checked_spacing(scan: Scan) -> Spacing:

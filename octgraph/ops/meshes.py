@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
+from torch import get_num_threads
 
 Floats: TypeAlias = NDArray[np.floating]
 Indices: TypeAlias = NDArray[np.integer]
@@ -83,7 +84,8 @@ def free_reach(points: Floats, directions: Floats, most: float) -> Floats:
     reach, open_ = np.full(len(points), float(most)), np.arange(len(points))
     while len(open_):
         starts, heading = points[open_], directions[open_]
-        distance, rival = tree.query(starts + reach[open_, None] * heading)
+        ends = starts + reach[open_, None] * heading
+        distance, rival = tree.query(ends, distance_upper_bound=most, workers=get_num_threads())
         beaten = distance < reach[open_] * (1 - 1e-6) - 1e-9
         open_, heading, rival = open_[beaten], heading[beaten], rival[beaten]
         apart = points[rival] - points[open_]

@@ -1,52 +1,20 @@
-"""What the pixel classifier sees: multiscale Gaussian features of the projections.
+"""What the pixel classifier sees: multiscale Gaussian features of the evidence.
 
-Every scale is in µm and every value in units of the image's own noise, so that one classifier
-serves all scanners. No feature depends on a vessel's direction.
+Every scale is in µm, and no feature depends on a vessel's direction.
 """
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from octgraph.scan import Scan
-from octgraph.surfaces import Surfaces
-from octgraph.vessels.projections import POLARITY, Spacing, blur, projections, spacing_of
+from octgraph.vessels.projections import Spacing, blur
 
 _SCALES_UM = (15, 30, 55, 100, 200)
 _LINES_UM = ((18, 60), (18, 130), (36, 130))  # across and along
 _DIRECTIONS = 12
-_BACKGROUND_UM = 250
 _MARGIN_UM = 400
-
-
-def evidence(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:
-    """The contrast `[name, y, x]` of each projection, signed so that vessels are positive."""
-    images = contrast(projections(scan, surfaces, names), spacing_of(scan))
-    return images * images.new_tensor([POLARITY[name] for name in names])[:, None, None]
-
-
-def contrast(images: Tensor, spacing: Spacing) -> Tensor:
-    """Images `[c, y, x]` less their background and their B-scans' own brightness, over their noise.
-
-    NaN stays NaN.
-    """
-    seen = images.isfinite()
-    weight = blur(seen.float(), _BACKGROUND_UM, spacing)
-
-    def background(values: Tensor) -> Tensor:
-        return blur(values.nan_to_num(), _BACKGROUND_UM, spacing) / weight
-
-    rest = images - background(images)
-    for _ in range(2):  # Vessels are left out of the background, or it would dip around them.
-        rest = rest - rest.nanmedian(-1, keepdim=True).values
-        limit = 2 * _spread(rest)
-        rest = rest - background(rest.clamp(-limit, limit))
-    noise = _spread(blur(rest.nan_to_num(), 30, spacing).where(seen, torch.nan))
-    # An even image holds only rounding errors, which must not become contrast.
-    return rest / noise.maximum(1e-4 * _spread(images)).clamp(min=1e-30)
 
 
 def feature_count(channels: int) -> int:
@@ -81,12 +49,12 @@ def pixel_features(images: Tensor, spacing: Spacing) -> Tensor:
     # The rim of the disc is a dark line too, so the classifier is told when it is near.
     features.append(blur(images[:1].isnan().float(), 120, spacing))
     features += [torch.full_like(images[:1], math.log(step / 30)) for step in sorted(spacing)]
-    return torch.cat(features).asinh().permute(1, 2, 0)
+    return torch.cat([_asinh(feature) for feature in features]).permute(1, 2, 0)
 
 
-def _spread(images: Tensor) -> Tensor:
-    """The standard deviation about 0 of each image, if its outliers are ignored."""
-    return 1.48 * images.abs().flatten(1).nanmedian(1).values.nan_to_num()[:, None, None]
+def _asinh(values: Tensor) -> Tensor:
+    """Several times as fast as torch's own, which has no vector code."""
+    return (values * values).add_(1).sqrt_().add_(values.abs()).log_().copysign_(values)
 
 
 class _Spectrum:

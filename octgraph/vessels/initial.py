@@ -26,8 +26,7 @@ def sink(
     `usual_um` and `deepest_um` are maps `[y, x]` of depths in the slab.
     """
     rows = np.arange(len(contrast.values)) * contrast.row_um
-    columns = lines.points_um[:, None] + rows[:, None] * np.array([0, 1, 0])
-    profiles = lines.smooth(contrast.at(columns), 40)
+    profiles = lines.smooth(contrast.profiles(lines.points_um), 40)
     sums = (np.cumsum(profiles, axis=1) - profiles / 2) * contrast.row_um
 
     def mean(upper: Floats, lower: Floats) -> Floats:

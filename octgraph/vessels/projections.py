@@ -1,5 +1,6 @@
 """The slabs of the retina in which vessels show, seen from above (thesis 5.1.4)."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -11,17 +12,19 @@ from torch import Tensor
 from octgraph.errors import InputError, SettingError
 from octgraph.ops.bands import gather_band
 from octgraph.ops.filters import gaussian
-from octgraph.ops.projection import mean_between
-from octgraph.scan import Scan
+from octgraph.ops.slabs import by_slabs, slab_rows
+from octgraph.scan import Scan, Volume
 from octgraph.surfaces import SURFACES, Heights, Surfaces
 
 Spacing: TypeAlias = tuple[float, float]
 """Micrometres between B-scans and between A-scans."""
 
-POLARITY = {"shadow": -1, "body": 1, "outer": -1}
+POLARITY = {"shadow": -1, "body": 1, "outer": -1, "ganglion": 1, "deep": -1}
 """The projections, and whether a vessel is bright or dark in each."""
 
-_OUTER_BAND_UM = 75
+USUAL_PROJECTIONS = ("shadow", "body", "ganglion", "deep")
+
+_USED_SURFACES = ("rnfl_gcl", "ipl_inl", "mz_ez", "bm")
 _WIDEST_SHADOW_UM = 240
 
 
@@ -32,39 +35,60 @@ def spacing_of(scan: Scan) -> Spacing:
     return geometry.bscan_step_um, geometry.spacing_x_um
 
 
-def projections(
-    scan: Scan, surfaces: Surfaces, names: Sequence[str] = ("shadow", "body")
-) -> Tensor:
+def projections(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:
     """Mean brightness `[name, y, x]`, NaN where the retina is missing, as in the disc.
 
-    `outer` lies between `mz_ez` and `bm`, as in the thesis. `shadow` has a fixed thickness under
-    `mz_ez`, and `body` is the GCIPL with smoothed borders, so a slip of the surfaces at a vessel
-    does not change them.
+    `outer` is the thesis's. The others have a fixed thickness or smoothed borders, so that a slip
+    of the surfaces at a vessel does not change them.
     """
     if unknown := [name for name in names if name not in POLARITY]:
         raise SettingError(f"A projection is one of {', '.join(POLARITY)}, not {unknown[0]!r}.")
     spacing = spacing_of(scan)
     heights, seen = bridge_shadows(surfaces, spacing)
-    ilm, mz_ez = heights["ilm"], heights["mz_ez"]
+    ilm, mz_ez, bm = heights["ilm"], heights["mz_ez"], heights["bm"]
     inner = ilm + blur(torch.stack([heights["rnfl_gcl"], heights["ipl_inl"]]) - ilm, 120, spacing)
+    um = 1 / scan.geometry.spacing_z_um
     slabs = {
-        "outer": (mz_ez, heights["bm"]),
-        "shadow": (mz_ez, mz_ez + _OUTER_BAND_UM / scan.geometry.spacing_z_um),
+        "outer": (mz_ez, bm),
+        "shadow": (mz_ez, mz_ez + 75 * um),
+        "deep": (bm - 15 * um, bm + 45 * um),  # A shadow reaches this, and most lesions don't.
         "body": (inner[0], inner[1]),
+        "ganglion": (inner[0], inner[0] + 40 * um),  # The thinnest vessels run here.
     }
-    return torch.stack([_mean(scan, *slabs[name]) for name in names]).where(seen, torch.nan)
+    images = [
+        slice_means(scan.volume, upper, (lower - upper).clamp(min=1), count=1)[..., 0]
+        for upper, lower in (slabs[name] for name in names)
+    ]
+    return torch.stack(images).where(seen, torch.nan)
+
+
+def slice_means(volume: Volume, top: Heights, thickness: Tensor, *, count: int) -> Tensor:
+    """The means `[y, x, count]` of slices, each `thickness` `[y, x]` voxels thick, from `top` down.
+
+    A voxel counts by the share of it that lies in the slice.
+    """
+
+    def means(images: Tensor, start: Tensor, step: Tensor) -> Tensor:
+        edges = start.remainder(1)[..., None] + step[..., None] * torch.arange(count + 1).to(step)
+        whole = edges.long()
+        band = gather_band(images.mT, start.floor().long(), int(whole.max()) + 1).float()
+        above = band.cumsum(-1).gather(-1, whole) + (edges - whole - 1) * band.gather(-1, whole)
+        return above.diff(dim=-1) / step[..., None]
+
+    rows = slab_rows(volume.shape[2] * math.ceil(count * float(thickness.max())), volume)
+    return by_slabs(means, volume, top + 0.5, thickness, rows=rows)
 
 
 def bridge_shadows(surfaces: Surfaces, spacing: Spacing) -> tuple[dict[str, Heights], Tensor]:
     """Finite surfaces, and where they can be believed: all but gaps too wide for a shadow."""
-    heights = surfaces.heights.float()
-    ilm = fill(heights[0], spacing)
-    filled = {name: ilm + fill(h - ilm, spacing) for name, h in zip(SURFACES, heights, strict=True)}
-    gap = heights[SURFACES.index("mz_ez")].isnan().numpy(force=True)
+    heights = dict(zip(SURFACES, surfaces.heights.float(), strict=True))
+    ilm = fill(heights["ilm"], spacing)
+    filled = {"ilm": ilm} | {n: ilm + fill(heights[n] - ilm, spacing) for n in _USED_SURFACES}
+    gap = heights["mz_ez"].isnan().numpy(force=True)
     if not gap.all():
         core = distance_transform_edt(gap, spacing) > _WIDEST_SHADOW_UM / 2
         gap &= core.any() and distance_transform_edt(~core, spacing) < _WIDEST_SHADOW_UM
-    return filled, heights[0].isfinite() & ~torch.from_numpy(gap).to(heights.device)
+    return filled, heights["ilm"].isfinite() & ~torch.from_numpy(gap).to(ilm.device)
 
 
 def fill(values: Tensor, spacing: Spacing) -> Tensor:
@@ -79,9 +103,3 @@ def fill(values: Tensor, spacing: Spacing) -> Tensor:
 def blur(images: Tensor, sigma_um: float, spacing: Spacing) -> Tensor:
     """A Gaussian over the last two axes, (y, x)."""
     return gaussian(gaussian(images, sigma_um / spacing[0], -2), sigma_um / spacing[1], -1)
-
-
-def _mean(scan: Scan, upper: Heights, lower: Heights) -> Tensor:
-    lower, top = lower.maximum(upper + 1), upper.floor().long()
-    band = gather_band(scan.volume.transpose(1, 2), top, int((lower - top).max()) + 2)
-    return mean_between(band.transpose(1, 2), upper - top, lower - top)

@@ -1,7 +1,7 @@
 """From a mask to the vessels' surface and centrelines in 3-D."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -14,15 +14,25 @@ from octgraph.ops.meshes import Floats, Mesh
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.centrelines import Centrelines
-from octgraph.vessels.features import evidence
+from octgraph.vessels.evidence import evidence
 from octgraph.vessels.initial import at_depth, ribbons, sink, tubes
-from octgraph.vessels.projections import blur, bridge_shadows, fill, projections, spacing_of
+from octgraph.vessels.projections import (
+    USUAL_PROJECTIONS,
+    blur,
+    bridge_shadows,
+    fill,
+    projections,
+    spacing_of,
+)
 from octgraph.vessels.search import Columns, gradient_cost, wall_cost
 from octgraph.vessels.skeleton import trace
 from octgraph.vessels.slab import Slab
 
 _DEEPEST_UM = 330
 _OUTER_RETINA_UM = 120  # A vessel may lie anywhere above this, wherever `ipl_inl` was put.
+
+_Start: TypeAlias = tuple[Slab, Slab, Centrelines, Mesh]
+"""A slab, its contrast, and the initial lines and mesh in it."""
 
 
 class Reconstruction(NamedTuple):
@@ -58,41 +68,31 @@ class MeshSearch:
             )
 
     def __call__(
-        self, scan: Scan, surfaces: Surfaces, mask: Tensor, *, solver: str = "pseudoflow"
+        self,
+        scan: Scan,
+        surfaces: Surfaces,
+        mask: Tensor,
+        *,
+        images: Tensor | None = None,
+        solver: str = "pseudoflow",
     ) -> Reconstruction:
-        spacing, mask = spacing_of(scan), mask.cpu()
-        lines = trace(mask.numpy(), spacing)
+        """`images` are the scan's `evidence`, if it is at hand."""
+        spacing = spacing_of(scan)
+        lines = trace(mask.numpy(force=True), spacing)
         if not len(lines.ends):
             return Reconstruction(Mesh.around(np.zeros(0), 1), lines, np.zeros(0))
         heights, seen = bridge_shadows(surfaces, spacing)
         depths = {name: value * scan.geometry.spacing_z_um for name, value in heights.items()}
         if self.start == "body":
-            top = gaussian(depths["ilm"], 25 / spacing[1], 1)
-            slab = Slab.cut(scan, top, _DEEPEST_UM, row_um=5)
-            contrast = slab.against_surroundings(mask)
-            floor = depths["ipl_inl"].maximum(depths["mz_ez"] - _OUTER_RETINA_UM)
-            usual, deepest = blur(torch.stack([depths["rnfl_gcl"], floor]) - top, 120, spacing)
-            lines = sink(lines, contrast, usual, deepest, solver)
-            mesh = tubes(lines, slab, self.voxel_um)
-            mesh = mesh.moved(mesh.average(mesh.vertices, 4, rebound=0.52))
+            slab, contrast, lines, mesh = self._at_bodies(scan, depths, mask, lines, solver)
         else:
-            places = torch.ones_like(seen).nonzero().unflatten(0, seen.shape) * torch.tensor(
-                spacing
-            )
-            spline = bridge(depths["mz_ez"], seen, places.to(depths["mz_ez"]))
-            height = float((spline - depths["ilm"])[seen].max().clamp(0, 1000))
-            slab = Slab.cut(scan, spline - height, height + 100, row_um=self.voxel_um)
-            contrast = slab.against_surroundings(mask)
-            middle = (depths["ilm"] + depths["mz_ez"]).cpu() / 2 - slab.top_um
-            lines = at_depth(lines, slab.under(middle, lines.points_um))
-            mesh = ribbons(mask, middle, slab, self.voxel_um)
-            mesh = mesh.moved(mesh.average(mesh.vertices, 2))
+            slab, contrast, lines, mesh = self._at_middle(scan, depths, mask, lines, seen)
 
         if self.reach_um:
             columns = Columns.on(mesh, step_um=self.step_um, reach_um=self.reach_um)
             if self.cost == "wall":
-                image = evidence(scan, surfaces, ("shadow", "body")).nan_to_num().mean(0)
-                cost = wall_cost(columns, contrast, image)
+                images = evidence(scan, surfaces, USUAL_PROJECTIONS) if images is None else images
+                cost = wall_cost(columns, contrast, images.nan_to_num().mean(0))
             else:
                 image = fill(projections(scan, surfaces, ["outer"])[0], spacing)
                 cost = gradient_cost(columns, slab, image)
@@ -102,3 +102,31 @@ class MeshSearch:
         lines = replace(lines, points_um=slab.to_scan(lines.points_um))
         under_ilm = lines.points_um[:, 1] - slab.under(depths["ilm"], lines.points_um)
         return Reconstruction(mesh.moved(slab.to_scan(mesh.vertices)), lines, under_ilm)
+
+    def _at_bodies(
+        self, scan: Scan, depths: dict[str, Tensor], mask: Tensor, lines: Centrelines, solver: str
+    ) -> _Start:
+        """Tubes where the vessels show, in a slab that is flat at the ILM."""
+        spacing = spacing_of(scan)
+        top = gaussian(depths["ilm"], 25 / spacing[1], 1)
+        slab = Slab.cut(scan, top, _DEEPEST_UM, row_um=5)
+        contrast = slab.against_surroundings(mask)
+        floor = depths["ipl_inl"].maximum(depths["mz_ez"] - _OUTER_RETINA_UM)
+        usual, deepest = blur(torch.stack([depths["rnfl_gcl"], floor]) - top, 120, spacing)
+        lines = sink(lines, contrast, usual, deepest, solver)
+        mesh = tubes(lines, slab, self.voxel_um)
+        return slab, contrast, lines, mesh.moved(mesh.average(mesh.vertices, 4, rebound=0.52))
+
+    def _at_middle(
+        self, scan: Scan, depths: dict[str, Tensor], mask: Tensor, lines: Centrelines, seen: Tensor
+    ) -> _Start:
+        """The thesis's ribbons at mid-retina, in a slab flat at a spline through `mz_ez`."""
+        indices = torch.ones_like(seen).nonzero().unflatten(0, seen.shape)
+        spline = bridge(depths["mz_ez"], seen, indices * depths["ilm"].new_tensor(spacing_of(scan)))
+        height = float((spline - depths["ilm"])[seen].max().clamp(0, 1000))
+        slab = Slab.cut(scan, spline - height, height + 100, row_um=self.voxel_um)
+        middle = (depths["ilm"] + depths["mz_ez"]) / 2 - slab.top_um
+        lines = at_depth(lines, slab.under(middle, lines.points_um))
+        mesh = ribbons(mask, middle, slab, self.voxel_um)
+        mesh = mesh.moved(mesh.average(mesh.vertices, 2))
+        return slab, slab.against_surroundings(mask), lines, mesh

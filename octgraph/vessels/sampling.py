@@ -10,7 +10,7 @@ _NARROWEST_SCAN_UM = 500
 def too_sparse(scan: Scan) -> str | None:
     """Why vessels cannot be followed in this scan, or None if they can."""
     geometry, (bscans, _, ascans) = scan.geometry, scan.volume.shape
-    if geometry.bscan_step_um is None:
+    if geometry.bscan_step_um is None or bscans == 1:
         return "Vessels were not sought: they need a raster of adjacent B-scans."
     for name, count, step_um in (
         ("B-scans", bscans, geometry.bscan_step_um),

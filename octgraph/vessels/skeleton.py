@@ -1,12 +1,11 @@
 """Thinning with pruning: a mask as paths between its ends, forks and crossings."""
 
+import math
 from collections import Counter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import distance_transform_edt, map_coordinates
-from skimage.morphology import skeletonize
 
 from octgraph.ops.meshes import Floats
 from octgraph.vessels.centrelines import STEP_UM, Centrelines
@@ -15,6 +14,7 @@ from octgraph.vessels.projections import Spacing
 
 Pixel = tuple[int, int]
 Path = list[Pixel]
+Links = dict[Pixel, list[Pixel]]
 
 _PINHOLE_UM2 = 3000
 _SPUR_UM = 55
@@ -23,6 +23,8 @@ _SPUR_UM = 55
 
 def trace(mask: Mask, spacing: Spacing) -> Centrelines:
     """The centrelines of a mask, at depth 0, with the diameters that its area implies."""
+    from skimage.morphology import skeletonize  # Sparse scans never pay for this import.
+
     pitch_um = max(spacing)
     cover, spacing = _on_square_pixels(without_small_holes(mask, _PINHOLE_UM2, spacing), spacing)
     mask = cover > 0.4  # Just under a half keeps pixels joined that touched at a corner.
@@ -33,19 +35,7 @@ def trace(mask: Mask, spacing: Spacing) -> Centrelines:
     while _prune(links, radius, spacing):
         pass
 
-    # Thinning splits a crossing into two forks that lie within the vessels' own width.
-    paths, kept = _paths(links), []
-    nodes = DisjointSet(pixel for path in paths for pixel in (path[0], path[-1]))
-    for path in paths:
-        first, last = path[0], path[-1]
-        is_bridge = min(len(links[first]), len(links[last])) > 2
-        if is_bridge and _arc(path, spacing)[-1] < radius[first] + radius[last]:
-            nodes.merge(first, last)
-        else:
-            kept.append(path)
-
-    numbers: dict[Pixel, int] = {}
-    ends = [[numbers.setdefault(nodes[p[end]], len(numbers)) for end in (0, -1)] for p in kept]
+    kept, ends = _segments(links, radius, spacing)
     arms = Counter(node for pair in ends for node in pair)
     points, clear = [], []
     for path, pair in zip(kept, ends, strict=True):
@@ -67,7 +57,7 @@ def _on_square_pixels(mask: Mask, spacing: Spacing) -> tuple[Floats, Spacing]:
     return cover, (spacing[0] / parts[0], spacing[1] / parts[1])
 
 
-def _link(pixels: set[Pixel]) -> dict[Pixel, list[Pixel]]:
+def _link(pixels: set[Pixel]) -> Links:
     """Each pixel's neighbours. A corner counts only if no side leads round to it."""
     return {
         (y, x): [
@@ -82,7 +72,7 @@ def _link(pixels: set[Pixel]) -> dict[Pixel, list[Pixel]]:
     }
 
 
-def _paths(links: dict[Pixel, list[Pixel]]) -> list[Path]:
+def _paths(links: Links) -> list[Path]:
     """Every run of pixels between two nodes, and then every closed ring."""
     paths: list[Path] = []
     walked: set[tuple[Pixel, Pixel]] = set()
@@ -98,7 +88,27 @@ def _paths(links: dict[Pixel, list[Pixel]]) -> list[Path]:
     return paths
 
 
-def _prune(links: dict[Pixel, list[Pixel]], radius: Floats, spacing: Spacing) -> bool:
+def _segments(links: Links, radius: Floats, spacing: Spacing) -> tuple[list[Path], list[list[int]]]:
+    """The paths and the numbers of their two nodes.
+
+    Thinning splits a crossing into two forks within the vessels' own width, which are joined here.
+    """
+    from scipy.cluster.hierarchy import DisjointSet
+
+    paths, kept = _paths(links), []
+    nodes = DisjointSet(pixel for path in paths for pixel in (path[0], path[-1]))
+    for path in paths:
+        first, last = path[0], path[-1]
+        is_bridge = min(len(links[first]), len(links[last])) > 2
+        if is_bridge and _arc(path, spacing)[-1] < radius[first] + radius[last]:
+            nodes.merge(first, last)
+        else:
+            kept.append(path)
+    numbers: dict[Pixel, int] = {}
+    return kept, [[numbers.setdefault(nodes[p[e]], len(numbers)) for e in (0, -1)] for p in kept]
+
+
+def _prune(links: Links, radius: Floats, spacing: Spacing) -> bool:
     """Take out short twigs, the shortest first, and say whether there were any."""
     pruned = False
     for path in sorted(_paths(links), key=len):
@@ -113,9 +123,13 @@ def _prune(links: dict[Pixel, list[Pixel]], radius: Floats, spacing: Spacing) ->
     return pruned
 
 
-def _arc(path: Path, spacing: Spacing) -> Floats:
-    steps = np.linalg.norm(np.diff(path, axis=0) * spacing, axis=1)
-    return np.concatenate([[0], steps.cumsum()])
+def _arc(path: Path, spacing: Spacing) -> list[float]:
+    """How far along the path each of its pixels lies."""
+    steps = (
+        math.hypot((b[0] - a[0]) * spacing[0], (b[1] - a[1]) * spacing[1])
+        for a, b in pairwise(path)
+    )
+    return [0.0, *accumulate(steps)]
 
 
 def _resample(path: Path, spacing: Spacing) -> Floats:

@@ -1,18 +1,19 @@
 """The inner retina, flattened and resampled (thesis 5.1.2 and 5.1.4)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.ndimage import map_coordinates
 from torch import Tensor
+from torch.nn.functional import grid_sample
 
-from octgraph.ops.bands import gather_band
 from octgraph.ops.filters import gaussian
 from octgraph.ops.meshes import Floats
-from octgraph.ops.resample import pool, pooling_factor
+from octgraph.ops.resample import pool, pooling_factor, to_level
+from octgraph.ops.slabs import by_slabs
 from octgraph.scan import Scan
-from octgraph.vessels.projections import Spacing, blur, spacing_of
+from octgraph.vessels.projections import Spacing, blur, slice_means, spacing_of
 
 _BACKGROUND_UM = 130
 
@@ -22,6 +23,7 @@ class Slab:
     """Brightness `[row, y, x]` under the heights `top_um` `[y, x]`.
 
     Its places are (y, z, x) in µm from the first A-scan, with z measured down from `top_um`.
+    It stays on the scan's device, and hands its samples to NumPy.
     """
 
     values: Tensor
@@ -35,15 +37,11 @@ class Slab:
     def cut(cls, scan: Scan, top_um: Tensor, depth_um: float, *, row_um: float) -> "Slab":
         """Each voxel is the mean of the scan's voxels in it, to tame the speckle."""
         spacing, z_um = spacing_of(scan), scan.geometry.spacing_z_um
-        step, rows = row_um / z_um, int(depth_um / row_um) + 1
-        first = top_um / z_um - step / 2 + 0.5  # the upper edge of row 0, counted in voxels' edges
-        edges = (first % 1)[..., None] + step * torch.arange(rows + 1).to(first)
-        band = gather_band(scan.volume.transpose(1, 2), first.floor().long(), int(edges.max()) + 1)
-        band, whole = band.float().nan_to_num(), edges.long()
-        above = band.cumsum(-1).gather(-1, whole) - (1 - edges % 1) * band.gather(-1, whole)
-        merged = pooling_factor(max(row_um, 20), spacing[1])
-        values = pool(above.diff(dim=-1) / step, merged, 1).permute(2, 0, 1).contiguous()
-        return cls(values.cpu(), top_um.cpu(), row_um, spacing, merged)
+        step, merged = row_um / z_um, pooling_factor(max(row_um, 20), spacing[1])
+        first, steps = top_um / z_um - step / 2, torch.full_like(top_um, step)
+        means = slice_means(scan.volume, first, steps, count=int(depth_um / row_um) + 1)
+        values = pool(means.nan_to_num_(), merged, 1).permute(2, 0, 1).contiguous()
+        return cls(values, top_um, row_um, spacing, merged)
 
     @property
     def pitch(self) -> Spacing:
@@ -53,7 +51,7 @@ class Slab:
         """Less what lies at the same depth beside the mask `vessels`, in units of the noise."""
         beside = pool(vessels, self.merged, 1) == 0
         weight = beside + 1e-3
-        usual = blur(self.values * weight, _BACKGROUND_UM, self.pitch)
+        usual = by_slabs(lambda rows: blur(rows * weight, _BACKGROUND_UM, self.pitch), self.values)
         rest = self.values - usual / blur(weight, _BACKGROUND_UM, self.pitch)
         rest = gaussian(rest, 6 / self.row_um, 0)
         noise = 1.48 * rest[:, ::3, ::3].abs().median()
@@ -68,19 +66,31 @@ class Slab:
 
     def at(self, places: Floats) -> Floats:
         """Trilinear samples at `places` `[..., 3]`."""
-        y, z, x = np.moveaxis(places, -1, 0)
-        x = (x / self.spacing[1] + 0.5) / self.merged - 0.5
-        return _interpolate(self.values, [z / self.row_um, y / self.spacing[0], x])
+        y, z, x = self.values.new_tensor(places).unbind(-1)
+        indices = z / self.row_um, y / self.spacing[0], to_level(x / self.spacing[1], self.merged)
+        return _interpolate(self.values, indices)
+
+    def profiles(self, places: Floats) -> Floats:
+        """All the rows `[place, row]` at `places` `[place, 3]`."""
+        y, _, x = self.values.new_tensor(places).unbind(-1)
+        indices = y / self.spacing[0], to_level(x / self.spacing[1], self.merged)
+        return _interpolate(self.values, indices).T
 
     def under(self, image: Tensor, places: Floats) -> Floats:
         """Bilinear samples of a map `[y, x]` of the scan at `places` `[..., 3]`."""
-        y, _, x = np.moveaxis(places, -1, 0)
-        return _interpolate(image, [y / self.spacing[0], x / self.spacing[1]])
+        y, _, x = image.new_tensor(places).unbind(-1)
+        return _interpolate(image, (y / self.spacing[0], x / self.spacing[1]))
 
     def to_scan(self, places: Floats) -> Floats:
         """Undo the flattening, so that z is measured from the scan's first row."""
         return np.asarray(places + self.under(self.top_um, places)[..., None] * (0, 1, 0))
 
 
-def _interpolate(values: Tensor, indices: list[Floats]) -> Floats:
-    return np.asarray(map_coordinates(values.numpy(force=True), indices, order=1, mode="nearest"))
+def _interpolate(values: Tensor, indices: Sequence[Tensor]) -> Floats:
+    """Samples at a fractional index for each of the last axes. The edges repeat."""
+    axes = len(indices)
+    channels, sizes = values.shape[:-axes], values.shape[-axes:]
+    shares = [(2 * at + 1) / size - 1 for at, size in zip(indices, sizes, strict=True)]
+    grid = torch.stack(shares[::-1], -1).reshape(*[1] * axes, -1, axes)
+    found = grid_sample(values.reshape(1, -1, *sizes), grid, "bilinear", "border", False)
+    return found.reshape(*channels, *indices[0].shape).numpy(force=True)

@@ -14,12 +14,15 @@ from sklearn.metrics import roc_auc_score
 
 import octgraph
 from octgraph.config import build, compose
+from octgraph.device import full_precision, moved
 from octgraph.errors import SettingError
-from octgraph.io.results import VESSEL_FILES
+from octgraph.io.record import VESSEL_FILES
 from octgraph.measure.vessel_errors import marker_errors
+from octgraph.models.fitting import Sample
 from octgraph.simulate import simulate_eye
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.measures import COLUMNS
+from octgraph.vessels.sampling import too_sparse
 from octgraph.vessels.stored import from_arrays, to_arrays
 
 
@@ -67,6 +70,50 @@ def test_the_map_does_not_depend_on_brightness_or_side(eye, classifier):
     scan = replace(eye.scan, volume=eye.scan.volume.flip(2) / 255 + 3)
     found = classifier.probability(scan, Surfaces(eye.surfaces.heights.flip(2)))
     assert (found.flip(1) - expected).abs().mean() < 0.01
+
+
+def test_a_vessel_along_a_bscan_is_not_taken_for_its_brightness(phantom, classifier):
+    scan, surfaces = phantom((600, 60, 40), slope=0, shape=(120, 200, 80))
+    volume = scan.volume.clone()
+    volume[90:] = phantom(slope=0, shape=(30, 200, 80))[0].volume
+    turned = replace(scan, volume=volume.transpose(0, 2)), Surfaces(surfaces.heights.mT)
+    mask = classifier.find(*turned).mask
+    assert mask[39:42, 5:85].float().mean() > 0.9
+    assert mask[:30].float().mean() < 0.02
+
+
+def test_a_lesion_of_the_outer_retina_is_no_vessel(eye, classifier):
+    """A dark ring about a bright core, where the outer bands are lifted."""
+    y, x = np.indices(eye.vessels.mask.shape)
+    away = torch.tensor(30 * np.hypot(y - 85, x - 40)).float()
+    heights, rows = eye.surfaces.heights.clone(), torch.arange(300)[:, None]
+    heights[6] -= 12 * (away < 400)
+    bands = (rows > heights[6][:, None]) & (rows < heights[9][:, None])
+    volume = eye.scan.volume * (1 - 0.3 * (bands & ((away - 300).abs() < 50)[:, None]))
+    mask = classifier.find(replace(eye.scan, volume=volume), Surfaces(heights)).mask
+    assert mask[((away - 300).abs() < 50) & ~torch.tensor(eye.vessels.mask)].float().mean() < 0.05
+
+
+@pytest.mark.parametrize("name", ["classifier", "lee2009", "unet"])
+def test_a_gpu_finds_the_same_vessels(gpu, phantom, name):
+    scan, surfaces = phantom((400, 60, 30), (800, 90, 45))
+    surfaces.heights[1:, :20, :20] = torch.nan
+    expected = model(name).find(scan, surfaces)
+    with full_precision():
+        found = moved(model(name).to(gpu).find(*moved((scan, surfaces), gpu)), "cpu")
+    torch.testing.assert_close(found.probability, expected.probability, atol=0.01, rtol=0)
+    assert len(expected.depths_um) > 40
+    assert marker_errors(expected.centrelines.points_um, found.centrelines.points_um)[1].mean() < 1
+
+
+def test_both_learners_learn_on_a_gpu(gpu, phantom, monkeypatch):
+    monkeypatch.setattr("octgraph.models.vessel_classifier._LEAST_STEPS", 1)
+    pair, mask = moved(phantom((600, 60, 40)), gpu), torch.zeros(40, 80, device=gpu)
+    mask[:, 38:43] = 1
+    classifier, unet = (model(n, "vessels.weights=null").to(gpu) for n in ("classifier", "unet"))
+    classifier.fit([Sample(*classifier.examples(*pair, mask), "a")], 0)
+    assert dice(classifier.probability(*pair) > 0.5, mask > 0) > 0.9
+    assert unet.loss(*unet.examples(*pair, mask)).isfinite()
 
 
 def test_a_shadow_is_bridged_and_a_disc_is_left_out(eye, classifier):
@@ -126,6 +173,10 @@ def test_a_sparse_raster_is_told_so_and_keeps_its_layers():
     assert "vessels" not in " ".join(octgraph.analyse(scan, model="graph", vessels="none").notes)
 
 
+def test_one_bscan_is_no_raster(eye):
+    assert "need a raster" in too_sparse(replace(eye.scan, volume=eye.scan.volume[:1]))
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -158,3 +209,5 @@ def test_the_real_cube(real_data):
     true = np.array(Image.open(real_data / "optovue_cube/cube_vessels.png"))[:-4] > 0
     assert roc_auc_score(true.ravel(), vessels.probability[:-4].ravel()) > 0.97
     assert dice(vessels.mask[:-4].numpy(), true) > 0.78
+    lesion = np.s_[92:126, 66:106]
+    assert (vessels.mask[:-4].numpy() & ~true)[lesion].mean() < 0.02

@@ -90,7 +90,7 @@ def test_the_stored_matrices_give_what_scikit_learn_gives(monkeypatch):
     fitted, fit = [], MLPClassifier.fit
     monkeypatch.setattr(MLPClassifier, "fit", lambda *a: fitted.append(fit(*a)))
     monkeypatch.setattr(vessel_classifier, "_LEAST_STEPS", 30)
-    images = torch.randn(2, 30, 40, generator=torch.Generator().manual_seed(0))
+    images = torch.randn(4, 30, 40, generator=torch.Generator().manual_seed(0))
     model = vessel_classifier.VesselClassifier(epochs=1)
     model.fit([Sample(*model.cut_examples(images, (images[0] > 1).float(), (30, 30)), "a")], 0)
     features = (vessel_classifier.pixel_features(images, (30, 30)) - model.mean) / model.deviation

@@ -1,0 +1,73 @@
+"""The projections in units of their own noise, so that one model serves all scanners."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from octgraph.scan import Scan
+from octgraph.surfaces import SURFACES, Surfaces
+from octgraph.vessels.projections import POLARITY, Spacing, blur, projections, spacing_of
+
+_BACKGROUND_UM, _GRAIN_UM, _PATCH_UM = 250, 30, 200
+_CLEAR_SHARE = 0.2  # of a B-scan, which is all that a vessel along it may leave free
+_USUAL_NOISE = 1.2  # A healthy patch may be this much noisier than the whole image.
+_DAMAGED = 0.25  # Where the outer bands are off their usual thickness by this share, trust halves.
+
+
+def evidence(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:
+    """The contrast `[name, y, x]` of each projection, signed so that vessels are positive.
+
+    It fades where a lesion makes light and dark of its own.
+    """
+    images, spacing = projections(scan, surfaces, names), spacing_of(scan)
+    signs = images.new_tensor([POLARITY[name] for name in names])[:, None, None]
+    images = contrast(signs * images, spacing)
+    images /= (_local_noise(images, spacing) / _USUAL_NOISE).clamp(min=1)
+    if "shadow" in names:
+        images[names.index("shadow")] /= 1 + (_damage(surfaces, spacing) / _DAMAGED) ** 2
+    return images
+
+
+def contrast(images: Tensor, spacing: Spacing) -> Tensor:
+    """Images `[c, y, x]` less their background and their B-scans' own brightness, over their noise.
+
+    NaN stays NaN.
+    """
+    seen = images.isfinite()
+    weight = blur(seen.float(), _BACKGROUND_UM, spacing)
+
+    def background(values: Tensor) -> Tensor:
+        return blur(values.nan_to_num(), _BACKGROUND_UM, spacing) / weight
+
+    rest = images - background(images)
+    for _ in range(2):  # Vessels are left out of the background, or it would rise around them.
+        rest -= rest.nanquantile(_CLEAR_SHARE, -1, keepdim=True)
+        rest -= _median(rest)
+        limit = 2 * _spread(rest)
+        rest -= background(rest.clamp(-limit, limit))
+    noise = _spread(blur(rest.nan_to_num(), _GRAIN_UM, spacing).where(seen, torch.nan))
+    # An even image holds only rounding errors, which must not become contrast.
+    return rest / noise.maximum(1e-4 * _spread(images)).clamp(min=1e-30)
+
+
+def _local_noise(images: Tensor, spacing: Spacing) -> Tensor:
+    """Taken from the negative values alone: a vessel has none, and a lesion has many."""
+    negative = blur(images.nan_to_num(), _GRAIN_UM, spacing).clamp(max=0)
+    power, seen = blur(torch.stack([negative**2, images.isfinite().float()]), _PATCH_UM, spacing)
+    return torch.sqrt(2 * power / seen)
+
+
+def _damage(surfaces: Surfaces, spacing: Spacing) -> Tensor:
+    """By what share the bands that a shadow falls on are thicker or thinner than elsewhere."""
+    thickness = (surfaces.heights[-1] - surfaces.heights[SURFACES.index("mz_ez")]).float()
+    return blur((thickness / thickness.nanmedian() - 1).abs().nan_to_num(posinf=0), 60, spacing)
+
+
+def _median(images: Tensor) -> Tensor:
+    return images.flatten(1).nanmedian(1).values.nan_to_num()[:, None, None]
+
+
+def _spread(images: Tensor) -> Tensor:
+    """The standard deviation about 0 of each image, if its outliers are ignored."""
+    return 1.48 * _median(images.abs())
