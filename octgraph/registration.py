@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from octgraph.analysis import Analyser
+from octgraph.device import moved
 from octgraph.errors import InputError
 from octgraph.io.disc_labels import read_points
 from octgraph.io.photographs import read_photograph
@@ -60,10 +62,10 @@ def register_photograph(
 
 
 def _analysed(*given: Result | Scan | str | Path) -> list[Result]:
-    results, analyser = [], None
-    for each in given:
-        if not isinstance(each, Result):
-            analyser = analyser or Analyser()
-            each = analyser(each)
-        results.append(each)
-    return results
+    """Results on the CPU, where registration runs: its maps are too small to gain from a GPU."""
+    analyser = cache(Analyser)
+    results = [each if isinstance(each, Result) else analyser()(each) for each in given]
+    return [
+        each if each.scan.volume.is_cpu and each.surfaces.heights.is_cpu else moved(each, "cpu")
+        for each in results
+    ]

@@ -142,7 +142,7 @@ def _flatten(scan: Scan, reference: Heights, depths_um: Tensor, *, out: Tensor) 
     offsets = (2 * depths_um / scan.geometry.spacing_z_um + 1) / depth - 1
     for image, rows, flat in zip(scan.volume, reference, out.split(width), strict=True):
         torch.add(offsets, 2 / depth * rows[:, None], out=grid[0, ..., 1])
-        above_dark = (image.cpu().float() - dark)[None, None]
+        above_dark = (image.float() - dark)[None, None]
         torch.add(
             functional.grid_sample(above_dark, grid, align_corners=False)[0, 0], dark, out=flat
         )

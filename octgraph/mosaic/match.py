@@ -6,11 +6,8 @@ from typing import NamedTuple
 
 from octgraph.mosaic.pose import Pose
 from octgraph.mosaic.refine import Matcher
-from octgraph.mosaic.search import SIZE_UM, STEP_UM, are_distinct, best_poses
-from octgraph.mosaic.views import View
-
-FINE_SIZE_UM, FINE_STEP_UM = 60.0, 40.0
-"""The features by which poses are judged, and their grid."""
+from octgraph.mosaic.search import are_distinct, best_poses
+from octgraph.mosaic.views import COARSE, FINE, View
 
 
 class Match(NamedTuple):
@@ -39,8 +36,8 @@ def match(moving: View, fixed: View, *, least_mm2: float, scales: Sequence[float
         # Features are compared at one size, so the fixed view takes the scale of the moving one.
         scale = 1 / abs(pose.turn)
         pose = pose.scaled(scale)
-        for size_um, step_um in ((SIZE_UM, STEP_UM), (FINE_SIZE_UM, FINE_STEP_UM)):
-            matcher = Matcher.of(moving, fixed.scaled(scale), size_um, step_um)
+        for grain in (COARSE, FINE):
+            matcher = Matcher.of(moving, fixed.scaled(scale), grain)
             places = matcher.refine(pose(matcher.points), "similar" if scales else "rigid")
             pose = Pose.fit(matcher.points, places, rigid=not scales)
         matches.append(Match(pose.scaled(1 / scale), *matcher.agreement(places)))

@@ -12,11 +12,10 @@ from torch import Tensor
 from octgraph.disc.reference import landmark_pixels
 from octgraph.errors import InputError, NoMatchError
 from octgraph.mosaic.cues import vessel_view
-from octgraph.mosaic.match import FINE_SIZE_UM, FINE_STEP_UM, match
+from octgraph.mosaic.match import match
 from octgraph.mosaic.pose import Pose
 from octgraph.mosaic.refine import Matcher, curve_through
-from octgraph.mosaic.search import SIZE_UM, STEP_UM
-from octgraph.mosaic.views import View
+from octgraph.mosaic.views import COARSE, FINE, View
 from octgraph.photograph import Photograph
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
@@ -49,14 +48,8 @@ def by_vessels(scan: Scan, surfaces: Surfaces, image: Image, name: str) -> Photo
             f"{subject}: their vessels match nowhere.\n"
             "They may show different eyes or places, or one may be mirrored or too blurred."
         )
-    # Camera and scanner each flatten the globe in their own way.
-    scale = 1 / abs(found.pose.turn)
-    places = found.pose.scaled(scale)(scanned.points)
-    for size_um, step_um in ((SIZE_UM, STEP_UM), (FINE_SIZE_UM, FINE_STEP_UM)):
-        matcher = Matcher.of(scanned, fundus.scaled(scale), size_um, step_um)
-        start = curve_through(scanned.points, places, matcher.points)
-        places = curve_through(matcher.points, matcher.refine(start, "curved"), scanned.points)
-    correlation, misfits = _judge(scanned, fundus, places / scale)
+    places = _bent(scanned, fundus, found.pose)
+    correlation, misfits = _judge(scanned, fundus, places)
     if not (
         misfits.isfinite().float().mean() >= _LEAST_FITTING
         and misfits.nanmedian() <= MOST_MISFIT_UM
@@ -65,7 +58,7 @@ def by_vessels(scan: Scan, surfaces: Surfaces, image: Image, name: str) -> Photo
             f"{subject}: their vessels match only in part.\n"
             "The eye may have moved during the scan, or too few vessels show."
         )
-    return _photograph(scanned, image, places / scale, "vessels", correlation, misfits)
+    return _photograph(scanned, image, places, "vessels", correlation, misfits)
 
 
 def by_landmarks(
@@ -89,6 +82,17 @@ def by_landmarks(
         raise InputError(f"{source}: {error}") from None
     places = torch.from_numpy(pixels @ [1j, 1]).to(torch.cfloat) - _first_pixel(image)
     return _photograph(scanned, image, places, "landmarks", *_judge(scanned, fundus, places))
+
+
+def _bent(scanned: View, fundus: View, pose: Pose) -> Tensor:
+    """The A-scans' places on `fundus`. Camera and scanner each flatten the globe their own way."""
+    scale = 1 / abs(pose.turn)
+    places = pose.scaled(scale)(scanned.points)
+    for grain in (COARSE, FINE):
+        matcher = Matcher.of(scanned, fundus.scaled(scale), grain)
+        start = curve_through(scanned.points, places, matcher.points)
+        places = curve_through(matcher.points, matcher.refine(start, "curved"), scanned.points)
+    return places / scale
 
 
 def _darkness(image: Image, name: str) -> tuple[View, float]:
@@ -127,7 +131,7 @@ def _first_pixel(image: Image) -> complex:
 def _judge(scanned: View, fundus: View, places: Tensor) -> tuple[float, Tensor]:
     """The correlation, and each tile's misfit, with the A-scans at `places` on `fundus`."""
     scale = 1 / abs(Pose.fit(scanned.points, places).turn)
-    matcher = Matcher.of(scanned, fundus.scaled(scale), FINE_SIZE_UM, FINE_STEP_UM)
+    matcher = Matcher.of(scanned, fundus.scaled(scale), FINE)
     sampled = curve_through(scanned.points, places * scale, matcher.points)
     return matcher.agreement(sampled)[0], matcher.misfits_um(sampled)
 
@@ -141,29 +145,31 @@ def _photograph(
     misfits: Tensor,
 ) -> Photograph:
     places = places + _first_pixel(image)
-    down, across = (
-        (torch.arange(fine := math.ceil(count * step / _PICTURE_UM)) + 0.5) * count * step / fine
-        - step / 2
-        for count, step in zip(places.shape, scanned.spacing, strict=True)
-    )
-    colours = torch.from_numpy(np.atleast_3d(image)[..., :3].astype(np.float32)).movedim(-1, 0)
-    shown = View(colours, (1, 1)).at(
-        curve_through(scanned.points, places, across + 1j * down[:, None])
-    )
-    if image.dtype != np.uint8:
-        shown *= 255 / colours.max()
     return Photograph(
-        picture=shown.nan_to_num()
-        .clamp(0, 255)
-        .round()
-        .byte()
-        .expand(3, -1, -1)
-        .movedim(0, -1)
-        .contiguous()
-        .numpy(),
+        picture=_picture(scanned, image, places),
         pixels=torch.stack([places.imag, places.real], -1).numpy(),
         shape=(image.shape[0], image.shape[1]),
         by=by,
         correlation=correlation,
         misfit_um=float(misfits.nanmedian()),
     )
+
+
+def _picture(scanned: View, image: Image, places: Tensor) -> NDArray[np.uint8]:
+    """The scanned area `[row, column, RGB]` from edge to edge, black beyond the image."""
+    down, across = (
+        (torch.arange(fine := math.ceil(count * step / _PICTURE_UM)) + 0.5) * count * step / fine
+        - step / 2
+        for count, step in zip(places.shape, scanned.spacing, strict=True)
+    )
+    at = curve_through(scanned.points, places, across + 1j * down[:, None]).numpy()
+    colours = np.moveaxis(np.atleast_3d(image), -1, 0)[:3]
+    shown = np.dstack(
+        [
+            ndimage.map_coordinates(colour, [at.imag, at.real], float, 1, "grid-constant")
+            for colour in colours
+        ]
+    )
+    if image.dtype != np.uint8:
+        shown *= 255 / colours.max()
+    return np.repeat(np.rint(shown.clip(0, 255)).astype(np.uint8), 3 // len(colours), -1)

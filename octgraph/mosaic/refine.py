@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import torch
 from torch import Tensor
 
-from octgraph.mosaic.views import View
+from octgraph.mosaic.views import Grain, View
 
 Freedom: TypeAlias = Literal["shift", "rigid", "similar", "curved"]
 
@@ -28,10 +28,9 @@ class Matcher:
     """The fixed view's maps, then their slopes across, then their slopes down."""
 
     @classmethod
-    def of(cls, moving: View, fixed: View, size_um: float, step_um: float) -> "Matcher":
-        """Compares the views' features of `size_um`."""
-        moving, fixed = moving.detail(size_um, step_um), fixed.detail(size_um, step_um)
-        down, across = torch.gradient(fixed.values, spacing=step_um, dim=(1, 2))
+    def of(cls, moving: View, fixed: View, grain: Grain) -> "Matcher":
+        moving, fixed = moving.detail(grain), fixed.detail(grain)
+        down, across = torch.gradient(fixed.values, spacing=grain.step_um, dim=(1, 2))
         with_slopes = View(torch.cat([fixed.values, across, down]), fixed.spacing)
         return cls(moving.points[moving.known], moving.values[:, moving.known], with_slopes)
 

@@ -17,10 +17,10 @@ from octgraph.measure.sectors import SIX
 from octgraph.measure.thickness import Map, thickness_maps
 from octgraph.mosaic.blend import blend
 from octgraph.mosaic.cues import scan_view
-from octgraph.mosaic.match import FINE_SIZE_UM, FINE_STEP_UM, match
+from octgraph.mosaic.match import match
 from octgraph.mosaic.pose import Pose
 from octgraph.mosaic.refine import Matcher
-from octgraph.mosaic.views import View
+from octgraph.mosaic.views import FINE, View
 from octgraph.result import Point, Result
 from octgraph.scan import Scan
 from octgraph.surfaces import Surfaces
@@ -129,7 +129,7 @@ def register(fixed: Result, moving: Result) -> tuple[Pose, dict[str, float]]:
             f"They must share {LEAST_OVERLAP_MM2} mm² of clear retina, have their true spacings, "
             "and not be mirrored."
         )
-    matcher = Matcher.of(*views, FINE_SIZE_UM, FINE_STEP_UM)
+    matcher = Matcher.of(*views, FINE)
     here, there = _retina(moving), _retina(fixed)
     return found.pose, {
         "overlap_mm2": found.shared_mm2,
@@ -151,7 +151,7 @@ def _is_of_disc(result: Result) -> bool:
 def _trusted(result: Result) -> Result:
     """Without the surfaces that may not be measured, as in a blink."""
     heights = assess(result.scan, result.surfaces, result.disc).surfaces.heights
-    return replace(result, surfaces=Surfaces(heights.float().cpu()))
+    return replace(result, surfaces=Surfaces(heights.float()))
 
 
 def _disc_centre(result: Result) -> complex | None:

@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 
 from octgraph.mosaic.pose import Pose
-from octgraph.mosaic.views import View, grid_points
+from octgraph.mosaic.views import COARSE, View, grid_points
 
-STEP_UM, SIZE_UM = 80.0, 120.0
-"""The search's grid, and the size of the features that it compares."""
 DISTINCT_UM = 400
 """Poses that differ by less are the same answer."""
 
@@ -26,13 +24,13 @@ def best_poses(
 
     A pose takes points of `moving` to `fixed`, which is first enlarged by each of `scales`.
     """
-    detail = moving.detail(SIZE_UM, STEP_UM)
+    detail = moving.detail(COARSE)
     templates, poses = zip(*(_turned(detail, angle) for angle in _ANGLES), strict=True)
     reach = [max(template.shape[axis] for template in templates) for axis in (1, 2)]
     spectra: dict[tuple[int, ...], list[Tensor]] = {}
     found = []
     for scale in scales:
-        image = _with_mask(fixed.scaled(scale).detail(SIZE_UM, STEP_UM).values)
+        image = _with_mask(fixed.scaled(scale).detail(COARSE).values)
         size = tuple(
             32 * math.ceil((a + b) / 32) for a, b in zip(image.shape[1:], reach, strict=True)
         )
@@ -44,7 +42,7 @@ def best_poses(
             area = torch.fft.irfft2(product[0], size)
             # Chance agreement grows as the root of the area, so this is a test statistic.
             score = torch.fft.irfft2(product[1:].sum(0), size) * area.clamp(min=1).rsqrt()
-            score *= area >= least_mm2 * (1000 / STEP_UM) ** 2
+            score *= area >= least_mm2 * (1000 / COARSE.step_um) ** 2
             for height, shift in _peaks(score, image.shape[1:]):
                 found.append((height, Pose(pose.turn, pose.shift + shift).scaled(1 / scale)))
     chosen: list[Pose] = []
@@ -65,7 +63,7 @@ def _turned(view: View, angle: float) -> tuple[Tensor, Pose]:
     turn = cmath.rect(1, angle)
     points = turn * view.points
     first = complex(points.real.min(), points.imag.min())
-    extent = (complex(points.real.max(), points.imag.max()) - first) / STEP_UM
+    extent = (complex(points.real.max(), points.imag.max()) - first) / COARSE.step_um
     grid = grid_points((int(extent.imag) + 1, int(extent.real) + 1), view.spacing)
     pose = Pose(turn, -first)
     return _with_mask(view.at(pose.inverse(grid))), pose
@@ -77,11 +75,11 @@ def _with_mask(values: Tensor) -> Tensor:
 
 def _peaks(score: Tensor, shape: Sequence[int]) -> Iterator[tuple[float, complex]]:
     """The highest few scores and their shifts. Negative shifts wrap round, past `shape`."""
-    heights, reach = score.numpy(), round(DISTINCT_UM / STEP_UM)
+    heights, reach = score.numpy(), round(DISTINCT_UM / COARSE.step_um)
     rows, columns = heights.shape
     for _ in range(_PEAKS):
         y, x = divmod(int(heights.argmax()), columns)
         if heights[y, x] > 0:
             shift = complex(x - columns * (x >= shape[1]), y - rows * (y >= shape[0]))
-            yield float(heights[y, x]), STEP_UM * shift
+            yield float(heights[y, x]), COARSE.step_um * shift
         heights[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1] = 0

@@ -41,6 +41,24 @@ def test_mosaic_finds_the_axis_of_two_results(study, pair, tmp_path, capsys):
     assert "Along the axis" in (tmp_path / "mosaic.html").read_text()
 
 
+def test_scans_may_be_analysed_on_a_gpu(gpu, study, photograph, places, tmp_path):
+    header, *rows = (study / "manifest.csv").read_text().replace(",macula,", ",disc,").split("\n")
+    options = [f"device={gpu}", *QUICK]
+    (study / "pair.csv").write_text("\n".join([header, *rows]))
+    assert main(["mosaic", str(study / "pair.csv"), f"output={tmp_path / 'wide'}", *options]) == 0
+    found = json.loads((tmp_path / "wide" / "mosaic.json").read_text())["measurements"]
+    turn = np.angle(np.diff(places[1][0, :2]) / np.diff(places[0][0, :2]), deg=True)
+    assert found["turn_deg"] == pytest.approx(turn.item(), abs=0.5)
+
+    (study / "one.csv").write_text(f"{header}\n{rows[0]}")
+    paths = [str(study / name) for name in ("one.csv", "fundus.jpg")]
+    assert main(["photograph", *paths, f"output={tmp_path / 'laid'}", *options]) == 0
+    row, column = (
+        np.load(tmp_path / "laid" / "photograph.npz")["pixels"][30, 150].round().astype(int)
+    )
+    assert abs(photograph.places_um[row, column] @ [1, 1j] - places[0][30, 150]) < 60
+
+
 @pytest.mark.parametrize(
     ("path", "message"), [("manifest.csv", "different subjects"), ("disc.npy", "takes 2 scans")]
 )

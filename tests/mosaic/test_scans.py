@@ -7,6 +7,7 @@ import torch
 from scipy.ndimage import map_coordinates
 
 import octgraph
+from octgraph.device import moved
 from octgraph.errors import InputError, NoMatchError
 from octgraph.io.manifest import read_manifest
 from octgraph.io.reading import read_entry
@@ -105,6 +106,11 @@ def test_the_axis_runs_from_the_fovea_to_the_disc(results, pair, places, eye):
 def test_without_a_fovea_there_is_no_axis(mosaic):
     assert np.isnan(mosaic.measurements["axis_deg"])
     assert "fovea" in mosaic.notes[0]
+
+
+def test_results_on_a_gpu_give_the_same_mosaic(gpu, mosaic, results):
+    found = octgraph.join_scans(*moved(results, gpu))
+    assert torch.equal(found.scan.volume, mosaic.scan.volume)
 
 
 def test_other_eyes_are_refused(results, stranger):
