@@ -98,7 +98,7 @@ def _native_maps(head: NerveHead, rows: slice, columns: slice) -> dict[str, Tens
     return slabs | {
         "depth_um": (ilm - mz_ez) * row_um,
         "depth_to_bm_um": (ilm - bm) * row_um,
-        "projection": head.projection[rows, columns],
+        "projection": head.project(rows, columns),
         "inner": brightness(ilm.minimum(mz_ez), ilm.maximum(mz_ez)),
         "x_um": x_um,
         "y_um": y_um,

@@ -27,7 +27,7 @@ Reference = Literal["mz_ez", "bm"]
 EXCLUDED_UM = 1200
 """Within this distance of the disc's centre, the spline ignores the surface."""
 WIDEST_BSCAN_STEP_UM = 260
-_KNOT_UM, _GRID_UM = 400, 40
+_KNOT_UM, _GRID_UM, _GRID_POINTS = 400, 40, 150
 
 _OUTER_BAND = Search(
     guide="rough_rpe",
@@ -112,10 +112,15 @@ class NerveHead:
 
         Inside the disc, where neither surface exists, their splines stand in.
         """
+        return self.project(slice(None), slice(None))
+
+    def project(self, rows: slice, columns: slice) -> Tensor:
+        """That part of the `projection`."""
         distance = self.offsets_um(self.centre).norm(dim=-1)
         share = ((EXCLUDED_UM + 200 - distance) / 400).clamp(0, 1)
-        upper, lower = self.mz_ez.lerp(self.spline(), share), self.bm.lerp(self.spline("bm"), share)
-        mean = mean_between(self.retina.volume, upper, lower)
+        upper = self.mz_ez.lerp(self.spline(), share)[rows, columns]
+        lower = self.bm.lerp(self.spline("bm"), share)[rows, columns]
+        mean = mean_between(self.retina.volume[rows, :, columns], upper, lower)
         return ((mean - self.retina.dark) / (self.retina.bright - self.retina.dark)).nan_to_num()
 
     @cached_property
@@ -136,11 +141,12 @@ def bridge(heights: Heights, known: Tensor, offsets_um: Tensor) -> Heights:
     points = torch.cat([offsets_um / 1000, (heights - motion)[..., None]], -1)[known]
     groups = points[cells.argsort()].cpu().split(counts.tolist())
     knots = torch.from_numpy(np.stack([np.median(group.numpy(), 0) for group in groups]))
-    # It is smooth, so dense A-scans can share a value.
+    # Each place costs a sum over all knots, so dense or wide scans get a coarser grid.
     places, factors = offsets_um.movedim(-1, 0) / 1000, []
     for axis, size in enumerate(heights.shape):
         length_um = float((offsets_um.select(axis, -1) - offsets_um.select(axis, 0))[0].norm())
-        factors.append(pooling_factor(_GRID_UM, length_um / max(size - 1, 1) or None))
+        grid_um = max(_GRID_UM, length_um / _GRID_POINTS)
+        factors.append(pooling_factor(grid_um, length_um / max(size - 1, 1) or None))
         places = pool(places, factors[-1], axis + 1)
     fitted = thin_plate_spline(knots[:, :2], knots[:, 2], places.flatten(1).T.cpu())
     fitted = fitted.reshape(places.shape[1:]).to(heights)
