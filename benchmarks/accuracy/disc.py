@@ -1,41 +1,19 @@
-"""The speed of the disc's steps, or with --accuracy the figures of docs/disc.md."""
+"""The figures of docs/disc.md."""
 
-import argparse
 import json
-import time
 from dataclasses import replace
 
 import numpy as np
 import tifffile
 import torch
-from inputs import DATA
 
 import octgraph
+from benchmarks.inputs import DATA
 from octgraph.config import compose
-from octgraph.disc.head import find_nerve_head
 from octgraph.disc.region import shows_disc
-from octgraph.measure.nerve_head import measure_nerve_head
 from octgraph.measure.outlines import distances_to_outline
 from octgraph.models.bmo import BmoModel
 from octgraph.simulate import DISEASES, simulate_disc, simulate_eye
-
-
-def speed(clock):
-    scan, surfaces, disc = simulate_disc(2)
-    steps = {
-        "macula or disc": lambda: shows_disc(scan),
-        "three surfaces": lambda: find_nerve_head(scan),
-        "three surfaces, cup and rim": lambda: BmoModel()([scan]),
-        "measures": lambda: measure_nerve_head(scan, surfaces, disc),
-    }
-    print(f"A simulated cube of {list(scan.volume.shape)}, best of three")
-    for name, step in steps.items():
-        seconds = []
-        for _ in range(3):
-            started = clock()
-            step()
-            seconds.append(clock() - started)
-        print(f"{name:30}{min(seconds):.2f} s")
 
 
 def real_circles_and_star(model):
@@ -99,13 +77,6 @@ def simulated(seeds):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--accuracy", action="store_true")
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
-    options = parser.parse_args()
-    if options.accuracy:
-        for model in ("hybrid", "graph"):
-            real_circles_and_star(model)
-        simulated(range(400, 460))
-    else:
-        speed(time.process_time if options.cpu_time else time.perf_counter)
+    for model in ("hybrid", "graph"):
+        real_circles_and_star(model)
+    simulated(range(400, 460))

@@ -1,6 +1,6 @@
 """The sweep over eleven values of k, beside scikit-learn's GridSearchCV on the same features.
 
-Both learn from the same A-scans of simulated discs and score the same others, on one thread.
+Both learn from the same A-scans of simulated discs and score the same others, in CPU time.
 """
 
 import time
@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 
+from benchmarks.speed.timing import print_table
 from octgraph.disc.features import FEATURE_SETS, describe
 from octgraph.disc.head import find_nerve_head
 from octgraph.disc.selection import Labelled, Rehearsal
@@ -40,8 +41,7 @@ def grid_search(rehearsal: Rehearsal) -> np.ndarray:
     return 2 * search.cv_results_["mean_test_score"]
 
 
-if __name__ == "__main__":
-    torch.set_num_threads(1)
+def main() -> None:
     scans = [labelled(seed) for seed in range(8)]
     rehearsal = Rehearsal.draw(
         scans[:4], scans[4:], points=20_000, tried=10_000, generator=torch.manual_seed(0)
@@ -51,7 +51,6 @@ if __name__ == "__main__":
     between = time.process_time()
     theirs = grid_search(rehearsal)
     our_seconds, their_seconds = between - start, time.process_time() - between
-    print(f"octgraph      {our_seconds:6.2f} s\nGridSearchCV  {their_seconds:6.2f} s")
-    print(
-        f"{their_seconds / our_seconds:.1f}×; the scores differ by {abs(theirs - ours).max():.1e}"
-    )
+    cells = f"{our_seconds:.2f}", f"{their_seconds:.2f}", f"{their_seconds / our_seconds:.1f}×"
+    header = "Ours, s", "`GridSearchCV`, s", "Ratio", "Largest difference of a score"
+    print_table(header, [[*cells, f"{abs(theirs - ours).max():.0e}"]], labels=0)

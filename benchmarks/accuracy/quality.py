@@ -1,15 +1,15 @@
 """The status of real scans, undamaged and damaged on purpose. It takes a few minutes.
 
-python benchmarks/quality.py [--seed N] [KEY=VALUE ...]
+python -m benchmarks.accuracy.quality [--seed N] [KEY=VALUE ...]
 """
 
 import argparse
 from collections import defaultdict
 
 import numpy as np
-from damage import DAMAGES, off_centre, saccade
-from inputs import DATA
 
+from benchmarks.accuracy.damage import DAMAGES, off_centre, saccade
+from benchmarks.inputs import DATA
 from octgraph import Analyser, OctgraphError
 from octgraph.config import compose
 from octgraph.io import read_entry

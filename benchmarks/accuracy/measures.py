@@ -1,14 +1,14 @@
 """Sectors against a scanner's own, and the fovea against a simulated eye's.
 
-python benchmarks/measures.py [--sectors] [KEY=VALUE ...]
+python -m benchmarks.accuracy.measures [--sectors] [KEY=VALUE ...]
 """
 
 import math
 import sys
 
 import numpy as np
-from inputs import DATA
 
+from benchmarks.inputs import DATA
 from octgraph import Analyser
 from octgraph.config import compose
 from octgraph.io import read, read_entry
