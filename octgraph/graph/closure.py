@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from octgraph.errors import InfeasibleError, TooLargeError
+from octgraph.errors import InfeasibleError
 from octgraph.graph.arrays import Floats, Rows, Unsigned, in_batches
 from octgraph.graph.jit import kernel, signed
 from octgraph.graph.links import Ends, link_ends
 from octgraph.graph.problem import Problem
 
-MAX_NODES = 2**31 - 1
 # Costs this large count as +inf, so that no sum of the others can overflow a float.
 FORBIDDEN = 1e200
 
@@ -55,8 +54,6 @@ def allowed_rows(problem: Problem) -> tuple[Rows, Rows]:
 
 def build_graph(problem: Problem, cost: Floats, lowest: Rows, highest: Rows) -> Graph:
     """The graph of the heights that are part of some solution. Tightens the rows in place."""
-    if max(problem.columns * problem.depth, 2 * sum(map(len, problem.links))) > MAX_NODES:
-        raise TooLargeError(f"A search takes at most {MAX_NODES:,} costs, and half as many links.")
     ends = link_ends(problem, lowest, highest)
     queue, queued = np.arange(len(cost), dtype=np.uint32), np.ones(len(cost), np.bool_)
     if (column := _tighten(cost, ends, lowest, highest, queue, queued)) >= 0:

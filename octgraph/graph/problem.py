@@ -76,7 +76,7 @@ class Problem:
         self.cost: NDArray[Any] = as_numbers(cost, "cost")
         if self.cost.ndim == 0 or self.cost.shape[-1] == 0:
             raise InputError(f"cost has shape {self.cost.shape}, with no height to choose.")
-        self.links = (links,) if isinstance(links, Links) else tuple(links)
+        self.links = tuple(links) if np.iterable(links) else (links,)
         if not all(isinstance(group, Links) for group in self.links):
             raise InputError("links must be a list of Links(first, second, least, most).")
         offset = as_limit(offset, "offset", 0)

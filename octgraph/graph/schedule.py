@@ -41,7 +41,7 @@ def _search(
         if longest:
             scratch = np.empty((2, 3 * (longest + 1)), np.int64)
             solve_trees(graph, order, pieces, weights, cuts, scratch, stop)
-        if forest:
+        if forest is not None:
             queues = np.full(LABELS, pseudoflow.NONE, np.uint32)
             pseudoflow.solve_pieces(graph, order, pieces, forest, queues, stop)
 

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import numpy as np
 
-from octgraph.errors import SettingError
+from octgraph.errors import SettingError, TooLargeError
 from octgraph.graph.arrays import Floats, Integers
 from octgraph.graph.closure import Graph, allowed_rows, build_graph
 from octgraph.graph.machine import require_memory, thread_count
@@ -14,6 +14,7 @@ from octgraph.graph.weights import Costs, checked_cost, float_type
 SOLVERS = {"pseudoflow": "octgraph.graph.schedule", "pymaxflow": "octgraph.graph.reference"}
 # Float costs are searched again if the step is coarser than this share of a column's mean excess.
 PRECISION = 2.0**-24
+MAX_COSTS = 2**31 - 1
 
 
 def solve(problem: Problem, solver: str = "pseudoflow", *, threads: int | None = None) -> Integers:
@@ -47,12 +48,15 @@ def solve(problem: Problem, solver: str = "pseudoflow", *, threads: int | None =
 def prepare(problem: Problem) -> tuple[Graph, Floats]:
     """The tightened graph and the checked costs, which both solvers start from."""
     what = f"A search of {problem.columns:,} columns by {problem.depth:,} heights"
+    links = sum(map(len, problem.links))
     # Bytes: the bookkeeping of columns and links, a copy of the cost if it needs one, the nodes.
-    needed = 40 * problem.columns + 28 * sum(map(len, problem.links))
+    needed = 40 * problem.columns + 28 * links
     if problem.cost.dtype != float_type(problem.cost) or not problem.cost.flags.c_contiguous:
         needed += problem.cost.size * float_type(problem.cost).itemsize
     require_memory(needed, what)
+    if max(problem.columns * problem.depth, 2 * links) > MAX_COSTS:
+        raise TooLargeError(f"A search takes at most {MAX_COSTS:,} costs, and half as many links.")
     lowest, highest = allowed_rows(problem)
-    require_memory(needed + 26 * int((highest - lowest).sum()), what)
+    require_memory(needed + 25 * int((highest - lowest).sum()), what)
     cost = checked_cost(problem)
     return build_graph(problem, cost, lowest, highest), cost

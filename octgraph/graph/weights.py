@@ -50,7 +50,7 @@ class Costs:
     def __init__(self, graph: Graph, cost: Floats) -> None:
         self._least = np.empty(len(cost), cost.dtype)
         self._graph, self._cost = graph, cost
-        _find_least(graph, cost, self._least)
+        self._lowest_excess = _find_least(graph, cost, self._least)
 
     def excess(self, cuts: Rows) -> float:
         """What a solution costs, above the sum of the columns' least costs."""
@@ -58,9 +58,8 @@ class Costs:
 
     def scale(self, excess: float | None = None) -> Scale:
         """The finest scale, given the `excess` of some solution; by default of the lowest."""
-        if excess is None:
-            excess = self.excess(np.zeros_like(self._graph.lowest))
-        ceiling = 2 * excess  # one such height costs more than that whole solution
+        # One height at the ceiling costs more than that whole solution.
+        ceiling = 2 * (self._lowest_excess if excess is None else excess)
         _, bits = math.frexp(_variation(self._graph, self._cost, self._least, ceiling))
         return Scale(ceiling, math.ldexp(1.0, max(bits - WEIGHT_BITS, -1000)))
 
@@ -86,13 +85,17 @@ def _rows(graph: Graph, column: int) -> tuple[int, int]:
 
 
 @kernel
-def _find_least(graph: Graph, cost: Floats, least: Floats) -> None:
+def _find_least(graph: Graph, cost: Floats, least: Floats) -> float:
+    """Fill `least`, and return the total excess of the lowest heights."""
+    excess = 0.0
     for column in range(len(cost)):
         low, nodes = _rows(graph, column)
         found = cost[column, low]
         for node in range(nodes):
             found = min(found, cost[column, low + node + 1])
         least[column] = found
+        excess += cost[column, low] - np.float64(found)
+    return excess
 
 
 @kernel

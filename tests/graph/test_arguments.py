@@ -103,6 +103,18 @@ def test_a_vast_problem_is_refused_before_it_is_read(shape):
         optimal_surfaces(np.broadcast_to(np.float32(0), shape), (1, 1))
 
 
+def test_more_costs_than_can_be_numbered_are_refused_unread(monkeypatch):
+    monkeypatch.setattr(machine, "available_memory", lambda: 10**12)
+    with pytest.raises(TooLargeError, match="at most 2,147,483,647 costs"):
+        solve(Problem(np.broadcast_to(np.float32(0), (2**31,))))
+
+
+@pytest.mark.parametrize("links", [None, [(0, 1)]])
+def test_links_must_be_links(links):
+    with pytest.raises(InputError, match="list of Links"):
+        Problem(COST, links)
+
+
 def test_the_reference_is_refused_when_only_its_arcs_do_not_fit(monkeypatch):
     monkeypatch.setattr(machine, "available_memory", lambda: 10**8)
     cost = np.zeros((1, 100, 100, 100), np.float32)
