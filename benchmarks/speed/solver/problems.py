@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator
 from unittest import mock
 
 import numpy as np
-from inputs import DATA, cirrus_sized_cube
 from scipy.spatial import ConvexHull
 
 import octgraph
+from benchmarks.inputs import DATA, cirrus_sized_cube
 from octgraph.config import build_model, compose
 from octgraph.graph import Problem, grid_problem, mesh_problem, ring_problem, solvers
 from octgraph.models.bmo import BmoModel
 
 Rows = Iterator[tuple[str, list[Problem]]]
+SIDES = 32, 100, 316  # each grid has ten times the columns of the last
 
 
 def recorded(run: Callable[[], object]) -> list[Problem]:
@@ -69,9 +70,8 @@ def made_up_rows() -> Rows:
 
 
 def growth_rows() -> Rows:
-    """Grids of ten and of a hundred times the columns."""
     for kind, depth, step in [("edge", 30, 2), ("noise", 5, 1), ("noise", 30, 4), ("noise", 30, 1)]:
-        problems = [_grid((1, side, side, depth), kind, step) for side in (32, 100, 316)]
+        problems = [_grid((1, side, side, depth), kind, step) for side in SIDES]
         yield f"{kind.capitalize()}, {depth} heights, step {step}", problems
 
 

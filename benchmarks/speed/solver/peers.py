@@ -5,10 +5,9 @@ Compiled code lists their arcs, which are added in bulk. Reading their answer is
 
 import multiprocessing
 import signal
-from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from statistics import median
+from time import perf_counter
 from typing import NamedTuple
 
 import maxflow  # noqa: F401 (here, so that no build is charged with it)
@@ -18,8 +17,6 @@ from ortools.graph.python.max_flow import SimpleMaxFlow
 from octgraph.graph import reference
 from octgraph.graph.closure import Graph
 
-Clock = Callable[[], float]
-
 
 class Run(NamedTuple):
     build: float
@@ -28,6 +25,8 @@ class Run(NamedTuple):
 
 
 class PyMaxflow:
+    patience_s = 0.3  # on deep noise it can take minutes
+
     def __init__(self, graph: Graph, weights: np.ndarray) -> None:
         self.graph, self.network = graph, reference.build_network(graph, weights)
 
@@ -39,6 +38,8 @@ class PyMaxflow:
 
 
 class OrTools:
+    patience_s = 1.5
+
     def __init__(self, graph: Graph, weights: np.ndarray) -> None:
         self.source, self.sink, self.network = graph.nodes, graph.nodes + 1, SimpleMaxFlow()
         for batch in reference.arc_batches(graph):
@@ -58,15 +59,15 @@ class OrTools:
 
 
 def enough(seconds: list[float]) -> bool:
-    """Every solver's time is the median of up to five runs, as many as start within 0.1 s."""
-    return len(seconds) == 5 or sum(seconds) > 0.1
+    """Every solver's time is the best of up to five runs, as many as start within 0.2 s."""
+    return len(seconds) == 5 or sum(seconds) > 0.2
 
 
-def run_peer(peer: type, graph: Graph, weights: np.ndarray, limit_s: float, clock: Clock) -> Run:
+def run_peer(peer: type, graph: Graph, weights: np.ndarray, limit_s: float) -> Run:
     """Neither peer can be interrupted, so it runs in a fork that ends after `limit_s`, if not 0."""
     next(reference.arc_batches(graph), None)  # loads the compiled code, for the fork to inherit
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    arguments = peer, graph, weights, limit_s, clock, sender
+    arguments = peer, graph, weights, limit_s, sender
     child = multiprocessing.get_context("fork").Process(target=_run, args=arguments, daemon=True)
     child.start()
     sender.close()
@@ -75,23 +76,21 @@ def run_peer(peer: type, graph: Graph, weights: np.ndarray, limit_s: float, cloc
         while run.cuts is None:
             run = receiver.recv()
     child.join()
-    assert child.exitcode in (0, -signal.SIGPROF), f"{peer.__name__} failed"
+    assert child.exitcode in (0, -signal.SIGALRM), f"{peer.__name__} failed"
     return run
 
 
-def _run(
-    peer: type, graph: Graph, weights: np.ndarray, limit_s: float, clock: Clock, pipe: Connection
-) -> None:
+def _run(peer: type, graph: Graph, weights: np.ndarray, limit_s: float, pipe: Connection) -> None:
     builds, solves = [], []
     while not enough([*map(sum, zip(builds, solves, strict=True))]):
         solver = None  # frees the last network
-        start = clock()
+        start = perf_counter()
         solver = peer(graph, weights)
-        builds.append(clock() - start)
+        builds.append(perf_counter() - start)
         pipe.send(Run(builds[0], limit_s, None))  # stands if the solve is stopped
-        signal.setitimer(signal.ITIMER_PROF, limit_s)
-        start = clock()
+        signal.setitimer(signal.ITIMER_REAL, limit_s)
+        start = perf_counter()
         solver.solve()
-        solves.append(clock() - start)
-        signal.setitimer(signal.ITIMER_PROF, 0)
-    pipe.send(Run(median(builds), median(solves), reference.count_cuts(graph, solver.closure())))
+        solves.append(perf_counter() - start)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    pipe.send(Run(min(builds), min(solves), reference.count_cuts(graph, solver.closure())))
