@@ -1,6 +1,6 @@
 """How exactly mosaics and photographs are placed, and whether strangers are refused.
 
-usage: python benchmarks/registration.py simulated|real [EYES] [KEY=VALUE ...]
+usage: python -m benchmarks.accuracy.registration simulated|real [EYES] [KEY=VALUE ...]
 
 Overrides choose the layer model. Real scans come from OCTGRAPH_DATA.
 """
@@ -8,17 +8,16 @@ Overrides choose the layer model. Real scans come from OCTGRAPH_DATA.
 import cmath
 import itertools
 import math
-import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.ndimage import map_coordinates
 
 import octgraph
+from benchmarks.inputs import DATA
 from octgraph.config import compose
 from octgraph.errors import NoMatchError
 from octgraph.io.manifest import read_manifest
@@ -34,7 +33,6 @@ from octgraph.simulate.photographs import simulate_photograph
 from octgraph.simulate.views import simulate_pair
 from octgraph.vessels.projections import spacing_of
 
-DATA = Path(os.environ.get("OCTGRAPH_DATA", Path(__file__).parents[2] / "shared" / "data"))
 # Cirrus's A-scans and speckle, with fewer rows to save time.
 CUBE = replace(SCANNERS["cirrus"], shape=(200, 400, 200), spacing_z_um=4.5)
 DISEASES = ((), "cysts", (), "drusen", ())

@@ -1,18 +1,17 @@
-"""Vessels: accuracy on simulated eyes and on the real cube, or speed.
+"""Vessels: accuracy on simulated eyes and on the real cube.
 
-python benchmarks/vessels.py speed|simulated|real [overrides of infer, such as model=graph]
+python -m benchmarks.accuracy.vessels simulated|real [overrides of infer, such as model=graph]
 """
 
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from inputs import DATA, cirrus_sized_cube
 from scipy.spatial import KDTree
 
 import octgraph
+from benchmarks.inputs import DATA
 from octgraph.analysis import Analyser
 from octgraph.config import build, compose
 from octgraph.io.vessel_labels import read_vessel_maps
@@ -26,8 +25,8 @@ WIDE_UM = 30  # one A-scan of the thesis's cubes
 FOUND_WITHIN_UM = 45
 
 
-def vessel_models(overrides, names=MODELS):
-    return {n: build(compose("infer", [f"vessels={n}", *overrides]).vessels).eval() for n in names}
+def vessel_models(overrides):
+    return {n: build(compose("infer", [f"vessels={n}", *overrides]).vessels).eval() for n in MODELS}
 
 
 def layers(overrides):
@@ -92,28 +91,6 @@ def real(overrides):
         print(f"{name:12}AUC {scores['auc']:.3f}  Dice {scores['dice']:.3f}")
 
 
-def speed(overrides):
-    find_layers, models = layers(overrides), vessel_models(overrides, MODELS[:2])
-    scans = {
-        "real cube, 200×1024×200": cirrus_sized_cube(),
-        "simulated disc, 128×1024×512": simulate_vessels(scanner="cirrus_512", region="disc").scan,
-    }
-    print(f"{'':42}{'first call':>12}{'best of 3':>12}{'CPU':>8}{'layers':>8}  (seconds)")
-    for title, scan in scans.items():
-        started = time.perf_counter()
-        surfaces = find_layers(scan)
-        layers_s = time.perf_counter() - started
-        for name, model in models.items():
-            walls, cpus = [], []
-            for _ in range(3):
-                wall, cpu = time.perf_counter(), time.process_time()
-                model.find(scan, surfaces)
-                walls.append(time.perf_counter() - wall)
-                cpus.append(time.process_time() - cpu)
-            times = f"{walls[0]:12.2f}{min(walls):12.2f}{min(cpus):8.2f}{layers_s:8.2f}"
-            print(f"{title:30}{name:12}{times}")
-
-
 if __name__ == "__main__":
-    job, *settings = sys.argv[1:] or ["speed"]
-    {"speed": speed, "simulated": simulated, "real": real}[job](settings)
+    job, *settings = sys.argv[1:] or ["simulated"]
+    {"simulated": simulated, "real": real}[job](settings)
