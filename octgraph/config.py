@@ -1,6 +1,7 @@
 """Composing and checking settings, and building what they describe."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from octgraph.errors import OctgraphError, SettingError, suggest
+from octgraph.errors import OctgraphError, SettingError, nearest_file, suggest
 
 if TYPE_CHECKING:
     from torch import nn
@@ -85,9 +86,12 @@ def build(node: DictConfig, **arguments: object) -> Any:
             cause = cause.__cause__
         if isinstance(cause, OctgraphError):
             raise cause from None
-        raise SettingError(
-            f"{node.get('_target_')} cannot be built: {_first_line(cause)}"
-        ) from error
+        message = f"{node.get('_target_')} cannot be built: {_first_line(cause)}"
+        if isinstance(cause, ModuleNotFoundError):
+            message += (
+                "\nIf it is yours, put its folder on Python's path: PYTHONPATH=. octgraph ..."
+            )
+        raise SettingError(message) from error
 
 
 def name_model(config: DictConfig, choices: Mapping[str, str]) -> None:
@@ -180,6 +184,9 @@ class Composer:
         ):
             return override
         names = value.split(",") if sweep else [value]
+        if "," in value and not sweep and not os.path.lexists(os.path.expanduser(value)):  # noqa: PTH111
+            how = "Add --multirun to run each." if self.name == "train" else "Run one at a time."
+            raise SettingError(f"{override} gives several values. {how}")
         return f"{head}={','.join(_option(group, name, options) for name in names)}"
 
     def _load(self, overrides: Sequence[str]) -> DictConfig:
@@ -219,14 +226,19 @@ def _option(group: str, name: str, options: Sequence[str]) -> str:
         except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
             raise SettingError(f"{path} is not valid YAML: {error}") from error
     choices = [option for option in options if not _STORED.search(option)]
-    others = ["a run's folder", "a YAML file"] if group in MODEL_KEYS else []
-    raise _not_a_choice(group, name, [*choices, *others])
+    if group not in MODEL_KEYS:
+        raise _not_a_choice(group, name, choices)
+    raise _not_a_choice(
+        group, name, [*choices, "a run's folder", "a YAML file"], nearest_file(path)
+    )
 
 
 def _store(group: str, path: Path, node: object) -> str:
     """Make `node` an option of the group, so that sweeps and launchers can choose it by name."""
     digest = hashlib.sha256(bytes(path.absolute())).hexdigest()[:6]
-    name = f"{re.sub(r'[^A-Za-z0-9]+', '_', path.absolute().stem)}_at_{digest}"
+    # A sweep names its folders `model=mine,optimizer.lr=0.001`, in which no dot starts a suffix.
+    stem = path.absolute().name.removeprefix(f"{group}=") if path.is_dir() else path.stem
+    name = f"{re.sub(r'[^A-Za-z0-9]+', '_', stem)}_at_{digest}"
     ConfigStore.instance().store(name=name, node=node, group=group)
     return name
 
@@ -266,9 +278,9 @@ def _literal(text: str) -> str:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
-def _not_a_choice(key: str, value: str, choices: Sequence[str]) -> SettingError:
+def _not_a_choice(key: str, value: str, choices: Sequence[str], hint: str = "") -> SettingError:
     return SettingError(
-        f"{key}={value} is not a choice.{suggest(value, choices)}\n"
+        f"{key}={value} is not a choice.{hint or suggest(value, choices)}\n"
         f"The choices are: {', '.join(choices)}."
     )
 

@@ -44,13 +44,21 @@ def suggest(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
     >>> suggest("Grpah", ["graph", "unet"]), suggest("x", ["graph"])
     (' Did you mean graph?', '')
     """
-    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=cutoff)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    spelled = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower(), spelled, n=1, cutoff=cutoff)
+    return f" Did you mean {spelled[nearest[0]]}?" if nearest else ""
 
 
 def no_such_file(path: Path) -> InputError:
     """The error for a path that someone typed, with the nearest name in its folder."""
-    hint = ""
+    return InputError(f"{path} does not exist.{nearest_file(path)}")
+
+
+def nearest_file(path: Path) -> str:
+    """A sentence that offers the name in a path's folder that was probably meant, or nothing."""
     with suppress(OSError, ValueError):
-        hint = suggest(path.name, (each.name for each in path.parent.iterdir()), cutoff=0.8)
-    return InputError(f"{path} does not exist.{hint}")
+        files = sorted(path.parent.iterdir())
+        if whole := [file.name for file in files if file.stem == path.name]:
+            return f" Did you mean {whole[0]}?"
+        return suggest(path.name, (file.name for file in files), cutoff=0.8)
+    return ""

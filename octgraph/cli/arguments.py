@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from octgraph.config import MODEL_KEYS, Composer, hydra_session, quote
-from octgraph.errors import SettingError, suggest
+from octgraph.errors import InputError, SettingError, no_such_file, suggest
 from octgraph.io.facts import STATED, parse_fact
 from octgraph.io.manifest import column_name, require_paths
 
@@ -23,6 +23,10 @@ _OVERRIDE = re.compile(r"(\+{0,2}|~)[A-Za-z_][\w./@]*=.*|~[A-Za-z_][\w.]*", re.D
 _NUMBER_LIKE = re.compile(r"""('[^']*'|"[^"]*"|\([^)]*\))|(?<![^\[, ])[+\d][\d_.eE]*(?![^\], ])""")
 """A whole value or item that Hydra may read as a number; or, in group 1, text to pass over."""
 _FLAGS = ("--multirun", "--config-dir", "--show-config", "--help")
+_SCAN_FILE = re.compile(r"\.[A-Za-z]\w{1,3}(#\d+)?$")
+"""The end of a name such as `eye.vol` or `eye.e2e#2`."""
+_MOST_WORDS = 12
+"""In a path that lost its quotes."""
 _READ = ("data.manifest", "cv.file", "predictions", "landmarks", "scans")
 """Settings that name a file or a folder to read."""
 
@@ -83,9 +87,32 @@ def run(
 
 def _check_paths(name: str, config: DictConfig) -> None:
     """Refuse a missing file now, and not seconds later when the libraries are loaded."""
-    # In infer a missing scan costs only its own row.
-    inputs = [] if name == "infer" else config.inputs
+    inputs = list(config.inputs)
+    _check_words(inputs, takes_output="output" in config)
+    if name == "infer":  # A missing scan costs only its own row, but a stray word is a mistake.
+        require_paths(inputs, any)
+        inputs = [text for text in inputs if not _SCAN_FILE.search(text)]
     require_paths(filter(None, (*inputs, *(OmegaConf.select(config, key) for key in _READ))))
+
+
+def _check_words(words: Sequence[str], *, takes_output: bool) -> None:
+    """Explain the bare arguments that were never meant as paths to read."""
+    for start, word in enumerate(words):
+        if _exists(word):
+            continue
+        if word.startswith("="):
+            raise SettingError("A setting is written KEY=VALUE, with no spaces around the =.")
+        for end in range(start + 2, min(start + _MOST_WORDS, len(words)) + 1):
+            if _exists(whole := " ".join(words[start:end])):
+                raise SettingError(f'A name with spaces needs quotes: "{whole}"')
+    *read, last = words or [""]
+    is_stray = read and all(map(_exists, read)) and not (_exists(last) or _SCAN_FILE.search(last))
+    if takes_output and is_stray:
+        raise InputError(f"{no_such_file(Path(last))} To write there, give output={last}")
+
+
+def _exists(typed: str) -> bool:
+    return os.path.lexists(os.path.expanduser(typed))  # noqa: PTH111 (never raises)
 
 
 def parse(argv: Sequence[str], text_keys: Collection[str] = ("output",)) -> Arguments:
@@ -106,6 +133,7 @@ def parse(argv: Sequence[str], text_keys: Collection[str] = ("output",)) -> Argu
             paths.append(word)
         elif word.startswith("-"):
             setting = word.lstrip("-").partition("=")[0]
+            setting = "output" if "output".startswith(setting) else setting
             hint = suggest(word, _FLAGS) or f" Settings are written {setting}=VALUE."
             raise SettingError(f"{word} is not an option.{hint}")
         else:

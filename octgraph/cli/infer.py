@@ -53,10 +53,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _infer(config: "DictConfig") -> int:
-    from octgraph.io.manifest import require_paths
-
-    for path in require_paths(config.inputs, any):
-        if os.path.isfile(manifest := path / "manifest.csv"):  # noqa: PTH113 (never raises)
+    for path in map(os.path.expanduser, config.inputs):
+        if os.path.isfile(manifest := Path(path, "manifest.csv")):  # noqa: PTH113 (never raises)
             print(f"Taking the scans that {manifest} lists.")
     from octgraph.cohort.inference import infer
 

@@ -8,15 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from octgraph.cli.arguments import run
+from octgraph.cli.arguments import parse, run
 from octgraph.cli.main import COMMANDS, main
 from octgraph.config import compose
 
 
 def composed(*argv):
-    configs = []
-    run("infer", argv, configs.append)
-    return OmegaConf.to_container(configs[0], resolve=True)
+    return OmegaConf.to_container(compose("infer", parse(argv).overrides), resolve=True)
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +55,10 @@ def test_words_that_hydra_would_convert(tmp_path):
         ("infer scan.spacing_x_um=0.0117", "write 11.7"),
         ("infer scan.eye=OD", "none was named"),
         ("infer --output results", "output=VALUE"),
+        ("infer -o results", "output=VALUE"),
+        ("infer model=graph,unet", "one at a time"),
+        ("train model=graph,mine.yaml", "Add --multirun"),
+        ("infer model._target_=nowhere.Model", "PYTHONPATH=."),
         ("infer --multirn", "Did you mean --multirun?"),
         ("infer -m model=graph,lee2009", "no --multirun"),
         ("infer solver=pseudoflow,pymaxflow", "several values"),
@@ -78,6 +80,41 @@ def test_mistakes_get_a_short_error_and_leave_no_files(line, message, capsys, tm
     assert message in error
     assert len(error.splitlines()) <= 3
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("infer Scans out", "give output=out"),
+        ("infer Scans output = out", "no spaces around"),
+        ("infer Scans output =out", "no spaces around"),
+        ("infer gone Scans", "gone does not exist"),
+        ("infer Scans my first visit", '"my first visit"'),
+        ("view my first visit", '"my first visit"'),
+        ("manifest SCANS_", "Did you mean Scans?"),
+        ("train model=my_unet", "Did you mean my_unet.yaml?"),
+        ("infer model=Scans/ey", "Did you mean eye?"),
+    ],
+)
+def test_slips_in_paths_are_explained_before_anything_is_written(line, message, capsys, tmp_path):
+    for folder in ("Scans/eye", "my first visit"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "my_unet.yaml").touch()
+    before = set(tmp_path.rglob("*"))
+    assert main(line.split()) == 2
+    assert message in capsys.readouterr().err
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_missing_scan_among_others_is_left_for_its_row(tmp_path):
+    (tmp_path / "a.vol").touch()
+    paths = ["a.vol", "gone.nii.gz", "gone.E2E#2"]
+    assert run("infer", paths, lambda config: len(config.inputs)) == 3
+
+
+def test_a_sweeps_run_is_named_after_its_values(tmp_path):
+    (tmp_path / "model=mine,lr=0.003").mkdir()
+    assert composed("model=model=mine,lr=0.003")["model_name"] == "mine_lr_0_003"
 
 
 def test_mistakes_and_missing_files_are_refused_before_torch_is_loaded(tmp_path):
