@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from octgraph.errors import InputError
+from octgraph.errors import InputError, suggest
 
 Facts: TypeAlias = Mapping[str, str | float]
 
@@ -71,8 +71,9 @@ def parse_fact(name: str, value: object) -> str | float | None:
 
 def parse_facts(given: Mapping[str, object]) -> dict[str, str | float]:
     """The known values among `given`, whose keys must all be facts."""
-    for name in given.keys() - STATED:
-        raise InputError(f"{name} is not a fact of a scan. The facts are {', '.join(STATED)}.")
+    if unknown := [name for name in given if name not in STATED]:
+        hint = suggest(unknown[0], STATED, cutoff=0.8) or f" The facts are {', '.join(STATED)}."
+        raise InputError(f"{unknown[0]} is not a fact of a scan.{hint}")
     parsed = {name: parse_fact(name, value) for name, value in given.items()}
     return {name: value for name, value in parsed.items() if value is not None}
 

@@ -1,6 +1,7 @@
 """From a path, and what is known about it, to a `Scan`."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -34,12 +35,12 @@ def read(path: str | Path, **facts: object) -> Scan:
     They win over what the file says. A spacing that nobody gives is an error.
     The second scan of a file with several is `eye.e2e#2`.
     """
-    return _read(*split_series(Path(path).expanduser()), {"user": parse_facts(facts)})
+    return _read(*split_series(_as_path(path)), {"user": parse_facts(facts)})
 
 
 def read_all(path: str | Path, **facts: object) -> Iterator[Scan]:
     """Every scan of a file, one at a time, as `read` gives them."""
-    path, told = Path(path).expanduser(), {"user": parse_facts(facts)}
+    path, told = _as_path(path), {"user": parse_facts(facts)}
     return (_read(path, series + 1, told) for series in range(len(list_scans(path))))
 
 
@@ -48,10 +49,20 @@ def read_entry(entry: Entry, **facts: object) -> Scan:
     if entry.faults:
         raise InputError("\n".join(f"Manifest {fault}" for fault in entry.faults))
     listed = {"manifest": entry.facts} if entry.rows or entry.facts else {}
-    return _read(entry.path, entry.series, {**listed, "user": parse_facts(facts)})
+    return _read(entry.path, entry.series, {**listed, "user": parse_facts(facts)}, prefix="scan.")
 
 
-def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
+def _as_path(path: str | Path) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"Only a path can be read, not {type(path).__name__}. "
+            "Wrap an array as octgraph.Scan(volume, octgraph.Geometry(...))."
+        )
+    return Path(path).expanduser()
+
+
+def _read(path: Path, series: int | None, told: Mapping[str, Facts], prefix: str = "") -> Scan:
+    """`prefix` goes before a fact's name in advice: a command takes `scan.eye=`, Python `eye=`."""
     scans = list_scans(path, evenly_spaced=settle(told)[0].get("pattern", "raster") == "raster")
     stored = choose_scan(scans, path, series)
     series = series if len(scans) > 1 else None
@@ -64,7 +75,7 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts]) -> Scan:
         if content.pixels.dtype != np.uint8:
             raise InputError(f"{path} is not in 8 bits, so it cannot have greys=heyex.")
         content = replace(content, pixels=from_export(content.pixels))
-    _check_spacings(facts, content.pixels.shape, path, is_listed="manifest" in told)
+    _check_spacings(facts, content.pixels.shape, path, prefix, is_listed="manifest" in told)
     positions = content.positions_um
     lengths = {name: facts.pop(name) for name in LENGTHS if name in facts}
     scan = Scan(
@@ -107,19 +118,19 @@ def _contours(content: Content) -> Surfaces | None:
 
 
 def _check_spacings(
-    facts: dict[str, Any], shape: Sequence[int], path: Path, *, is_listed: bool
+    facts: dict[str, Any], shape: Sequence[int], path: Path, prefix: str, *, is_listed: bool
 ) -> None:
     is_raster = shape[0] > 1 and facts.get("pattern", "raster") == "raster"
     lateral = {"spacing_x_um": shape[2]} | ({"spacing_y_um": shape[0]} if is_raster else {})
     if missing := [name for name in (*lateral, "spacing_z_um") if name not in facts]:
-        raise _unknown_spacing(missing, path, is_listed)
+        raise _unknown_spacing(missing, path, prefix, is_listed)
     if not is_raster and not is_plausible("spacing_y_um", facts.get("spacing_y_um", 0)):
         facts.pop("spacing_y_um", None)  # Nothing needs it, so it need not be right.
     for name in (*lateral, "spacing_z_um"):
         if not is_plausible(name, facts[name]):
             raise InputError(
                 f"{path} says that its {_SPACED[name]} are {facts[name]:g} µm apart, which is no "
-                f"scanner's spacing. Give scan.{name}=..."
+                f"scanner's spacing. Give {prefix}{name}=..."
             )
     for name, count in lateral.items():
         if (width_mm := count * facts[name] / 1000) > MAX_WIDTH_MM:
@@ -129,17 +140,24 @@ def _check_spacings(
             )
 
 
-def _unknown_spacing(missing: Sequence[str], path: Path, is_listed: bool) -> InputError:
+def _unknown_spacing(
+    missing: Sequence[str], path: Path, prefix: str, is_listed: bool
+) -> InputError:
     spaced = " and ".join(_SPACED[name] for name in missing).replace(" and", ",", len(missing) - 2)
-    options = " ".join(f"scan.{name}=..." for name in missing)
-    columns = "that column" if len(missing) == 1 else "those columns"
-    lines = [
-        f"{path} does not say how far apart its {spaced} are.",
-        f"Give {options}, or add {columns} to the manifest.",
-    ]
+    options = " ".join(f"{prefix}{name}=..." for name in missing)
+    lines = [f"{path} does not say how far apart its {spaced} are."]
+    if is_listed:
+        lines.append(f"Fill in {', '.join(missing)} in its row of the manifest.")
+    elif prefix:  # In a mixed folder, the settings would overrule the other scans' own spacings.
+        lines.append(
+            f"Give {options} if that holds for every scan that you name. "
+            "Otherwise fill in a manifest, which `octgraph manifest FOLDER` drafts."
+        )
+    else:
+        lines.append(f"Give {options.replace(' ', ', ')}")
     if "spacing_y_um" in missing:
-        lines.append("If its B-scans are not neighbours, give scan.pattern=lines instead of y.")
-    if not is_listed and (manifest := path.parent / "manifest.csv").is_file():
+        lines.append("B-scans that are not neighbours need no y, but the pattern `lines`.")
+    if prefix and not is_listed and (manifest := path.parent / "manifest.csv").is_file():
         lines.append(f"To use what {manifest} says, name that instead.")
     return InputError("\n".join(lines))
 

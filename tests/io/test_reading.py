@@ -220,8 +220,22 @@ def array_file(tmp_path):
 
 @pytest.mark.parametrize("missing", SPACING)
 def test_spacing_is_never_guessed(array_file, missing):
-    with pytest.raises(InputError, match=f"Give scan.{missing}="):
+    with pytest.raises(InputError, match=f"Give {missing}="):
         voxels(array_file, **{missing: None})
+
+
+def test_advice_on_spacing_suits_the_way_the_scan_was_named(array_file):
+    with pytest.raises(InputError, match=r"scan\.spacing_x_um=.* every scan.*octgraph manifest"):
+        read_entry(Entry(name="eye", path=array_file))
+    listed = Entry(name="eye", path=array_file, facts={"spacing_x_um": 11.0, "spacing_y_um": 60.0})
+    with pytest.raises(InputError, match="Fill in spacing_z_um in its row"):
+        read_entry(listed)
+
+
+@pytest.mark.parametrize("read", [octgraph.read, octgraph.read_all])
+def test_an_array_is_no_path(read):
+    with pytest.raises(InputError, match=r"octgraph\.Scan\("):
+        read(VOLUME)
 
 
 def test_unrelated_bscans_need_no_distance(array_file):
@@ -237,6 +251,7 @@ def test_unrelated_bscans_need_no_distance(array_file):
         ({"spacing_x_um": -3}, "between 1 and 250"),
         ({"eye": "both"}, "one of OD, OS"),
         ({"spacing": 3}, "not a fact"),
+        ({"spacing_x": 3}, "Did you mean spacing_x_um"),
     ],
 )
 def test_implausible_facts(array_file, facts, cause):
