@@ -22,10 +22,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from octgraph.errors import InputError
+from octgraph.errors import no_such_file
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
+
+_PAGES = ("index.html", "measurements.csv", "report.html", "result.json")
+"""Files that stand for the folder of results that they are in."""
 
 
 def main(argv: Sequence[str]) -> int:
@@ -38,13 +41,14 @@ def main(argv: Sequence[str]) -> int:
 def _view(config: "DictConfig") -> int:
     results, *others = (Path(path).expanduser() for path in config.inputs or ["results"])
     scans = Path(config.scans).expanduser() if config.scans else None
-    for path in (results, *others, *filter(None, [scans])):
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
+    if not results.exists():
+        raise no_such_file(results)
+    if results.is_file() and results.name in _PAGES:
+        results = results.parent
     if config.export:
         from octgraph.cohort.corrected import export_corrected
 
-        print(f"Wrote {export_corrected(results, config.export)}")
+        print(f"Wrote {export_corrected(results, config.export, scans=scans)}")
         return 0
     from octgraph.viewer.library import Library
     from octgraph.viewer.server import serving

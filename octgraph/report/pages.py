@@ -30,11 +30,9 @@ _HEADLINES = (
 
 def report_page(result: Result, record: Mapping[str, Any]) -> str:
     """The report of one scan, whose `result.json` is `record`."""
-    path = result.scan.path
-    is_simulated = any("simul" in source for source in result.scan.geometry.sources.values())
     return render(
         "report.html",
-        title=path.absolute().name if path else "Simulated eye" if is_simulated else "Scan",
+        title=scan_title(result.scan),
         result=result,
         record=record,
         geometry=result.scan.geometry,
@@ -64,13 +62,24 @@ def headlines(measurements: Mapping[str, float | None]) -> list[tuple[str, str, 
     return [each for each in shown if each[1] != EMPTY]
 
 
+def scan_title(scan: Scan) -> str:
+    """What people know a scan by: its file, and its number if the file holds several."""
+    if scan.path:
+        return scan.path.absolute().name + (f"#{scan.series}" if scan.series else "")
+    is_simulated = any("simul" in source for source in scan.geometry.sources.values())
+    return "Simulated eye" if is_simulated else "Scan"
+
+
 def scan_facts(scan: Scan) -> list[str]:
-    """The eye, the pattern and the size of a scan, in words."""
+    """The folder, the eye, the pattern and the size of a scan, in words."""
+    # In many studies every file has the same name, and only the folders tell whose it is.
+    folders = scan.path.absolute().parts[1:-1][-2:] if scan.path else ()
     geometry, (count, _, width) = scan.geometry, scan.volume.shape
     kind = {"circle": "circle", "radial": "radial B-scan"}.get(geometry.pattern, "B-scan")
     return [
+        *(["/".join(folders)] if folders else []),
         {"OD": "Right eye (OD)", "OS": "Left eye (OS)", None: "Eye unknown"}[geometry.eye],
-        geometry.region or "region unknown",
+        *filter(None, [geometry.region]),
         f"{count} {kind}{'s' * (count > 1)} of {width} A-scans, "
         f"{width * geometry.spacing_x_um / 1000:.1f} mm long",
     ]

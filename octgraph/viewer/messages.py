@@ -13,7 +13,7 @@ from octgraph.report.colours import OVERLAY_COLOURS, RAMP, SURFACE_COLOURS
 from octgraph.report.directions import along_bscan, left_and_right
 from octgraph.report.localizer import tracks
 from octgraph.report.maps import LAYERS, UNCERTAINTY_LIMITS_UM, has_maps, sector_labels
-from octgraph.report.pages import headlines, scan_facts
+from octgraph.report.pages import headlines, scan_facts, scan_title
 from octgraph.result import Result
 from octgraph.surfaces import LAYERS as BORDERS
 from octgraph.surfaces import SURFACES
@@ -29,7 +29,8 @@ def description(library: Library, name: str, tab: Tab) -> dict[str, Any]:
     on_fundus = None if has_maps(scan) else tracks(scan)
     return {
         "name": name,
-        "facts": [f"Model {result.config.get('model_name', 'unnamed')}", *scan_facts(scan)],
+        "title": scan_title(scan) if scan.path else name,
+        "facts": [*scan_facts(scan), f"model {result.config.get('model_name', 'unnamed')}"],
         "region": geometry.region,
         "size": dict(zip(AXES, scan.volume.shape, strict=True)),
         "spacing": dict(zip(AXES, spacing_um, strict=True)),

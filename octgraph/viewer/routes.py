@@ -122,7 +122,7 @@ class _Site:
             self.library.close(request.path_params["name"], request.query_params.get("tab", ""))
             return {}
         if action == "export":
-            return {"manifest": str(export_corrected(self.library.path))}
+            return {"manifest": str(export_corrected(self.library.path, scans=self.library.scans))}
         tab = self._tab(request)
         with tab.lock:
             before = tab.corrections.found

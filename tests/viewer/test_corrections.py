@@ -128,6 +128,15 @@ def test_a_result_from_a_gpu_is_corrected_shown_and_saved(study, gpu, tmp_path):
     assert octgraph.read_result(fix.result.save(tmp_path / "eye")).surfaces["bm"][12, 64] == 200.25
 
 
+def test_the_export_follows_scans_that_moved(study, results, tmp_path):
+    raise_ilm(results / "macula").save()
+    (tmp_path / "moved").mkdir()
+    (tmp_path / "moved/macula.npy").symlink_to(study / "macula.npy")
+    settings = [f"export={tmp_path / 'set'}", f"scans={tmp_path / 'moved'}"]
+    assert main(["view", str(results / "index.html"), *settings]) == 0
+    assert read_table(tmp_path / "set/manifest.csv")[0]["scan"] == "../moved/macula.npy"
+
+
 def test_the_export_is_a_data_set_with_the_corrected_surfaces(results, tmp_path):
     with pytest.raises(InputError, match="no saved correction"):
         export_corrected(results)

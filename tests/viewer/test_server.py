@@ -92,6 +92,13 @@ def test_a_bad_request_gets_a_message(ask, body):
     assert message.endswith(b".")
 
 
+def test_a_scan_is_shown_by_its_file_and_folder(ask, study):
+    described = json.loads(ask("macula/data/description")[1])
+    assert described["title"] == "macula.npy"
+    assert described["facts"][0] == f"{study.parent.name}/{study.name}"
+    assert f"{described['facts'][0]} · ".encode() in ask("macula/report.html")[1]
+
+
 def test_a_folder_without_results_is_refused(tmp_path, capsys):
     assert main(["view", str(tmp_path)]) == 2
     assert "holds no results" in capsys.readouterr().err

@@ -48,8 +48,8 @@ async function compareWith({ target }) {
 
 export function buildControls() {
   const { scan } = state;
-  document.title = `${scan.name} · octgraph`;
-  byId("name").textContent = scan.name;
+  document.title = `${scan.title} · octgraph`;
+  byId("name").textContent = byId("name").title = scan.title;
   byId("facts").textContent = byId("facts").title = scan.facts.join(" · ");
   document.querySelector("main").className = scan.has.raster ? "" : scan.tracks ? "lines located" : "lines";
   for (const part of all("[data-needs]")) part.hidden = !scan.has[part.dataset.needs];
