@@ -35,7 +35,7 @@ HAND_OVER = r"""
 exec 3>&1 1>&2 4<&0 </dev/null
 octgraph() { printf '%s\0' "$PYTHONPATH" "$@" >&3; echo >&3; read -r _ <&4; }
 """
-UNMARKED = "README accuracy speed evaluation experiments mosaic simulator solver vessels"
+UNMARKED = "solver"
 SHORT_FIT = {
     "fit.steps": 2,
     "fit.batch_size": 2,
@@ -84,6 +84,7 @@ def test_examples(page, stock, tmp_path, monkeypatch):
 
 def run_shell(code, *, really):
     """Unless it is `really` run, the code finds no program but octgraph."""
+    subprocess.run(["bash", "-n", "-c", code], check=True)
     script = HAND_OVER + ("set -e\n" if really else "PATH=nowhere\n") + code
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen(["bash", "-c", script], **pipes) as shell:
