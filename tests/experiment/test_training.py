@@ -313,12 +313,13 @@ def test_the_same_image_under_two_subjects_is_refused(train):
 
 
 def test_no_manifest_runs_a_short_quiet_experiment(capsys):
-    assert main(["train", "fit.steps=4", "fit.batch_size=2"]) == 0
+    narrow = "data.stand_in.eye._target_=toy_models.narrow_eye"
+    assert main(["train", "fit.steps=4", "fit.batch_size=2", "pictures=1", narrow]) == 0
     printed = capsys.readouterr()
     assert "simulated" in printed.err
     assert len(printed.err.splitlines()) < 45
     assert pd.read_csv("runs/train/errors.csv").fold.nunique() == 5
-    assert main(["infer", "model=runs/train", "output=results", "workers=0"]) == 0
+    assert main(["infer", "model=runs/train", "vessels=none", "output=results", "workers=0"]) == 0
 
 
 def test_an_evaluation_that_never_began_does_not_block_its_folder(train, manifest, capsys):

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -81,7 +82,8 @@ class Witness(Toy):
 
     def __init__(self, fate="fine"):
         super().__init__()
-        self.fate, self.unused, self.shift = fate, nn.Linear(1, 1), lambda heights: heights
+        self.fate, self.shift = fate, lambda heights: heights
+        self.unused = nn.Linear(1, 1) if fate == "partly_idle" else None
         self.probe = nn.Parameter(torch.zeros(()))
 
     def loss(self, images, heights):
@@ -131,3 +133,9 @@ def tiny_eye(seed, brightness=7):
     heights = torch.arange(40.0, 51.0)[:, None, None].expand(11, 2, 16)
     geometry = Geometry(spacing_x_um=10, spacing_z_um=4, pattern="lines")
     return Scan(volume, geometry), Surfaces(heights)
+
+
+def narrow_eye(seed, scanner):
+    from octgraph.simulate import SCANNERS, simulate_eye
+
+    return simulate_eye(seed, scanner=replace(SCANNERS[scanner], shape=(3, 250, 48)))

@@ -117,6 +117,8 @@ class _Fitting(LightningModule):
         self.best_weights: dict[str, Tensor] = self.resumed.get("best_weights", {})
         self.losses: list[Tensor] = []
         self.validation_losses: list[Tensor] = []
+        # DDP looks for unused parameters, and prints a page of advice if it finds none.
+        self.unused = nn.Parameter(torch.zeros(()))
         data.steps = range(self.done, descent.steps)
 
     def descend(self, seat: Seat, record: _Record | None = None) -> None:

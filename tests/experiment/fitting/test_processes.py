@@ -67,7 +67,8 @@ def test_two_processes_fit_as_one_and_resume_to_the_same_result(command, train, 
 
 
 def test_a_step_follows_the_mean_gradient_of_different_simulated_batches(train):
-    train(*TWO, *SGD, *POOL, "data.simulated.share=1", "augment=none", "cv.folds=0")
+    only_simulated = (*POOL, "data.simulated.share=1", "augment=none", "cv.folds=0")
+    train(*TWO, *SGD, *only_simulated, "model.fate=partly_idle")
     first, second = (rows["mean"].to_numpy() for _, rows in heard("step").groupby("rank"))
     assert (first != second).any()
     probe = load_file("run/weights.safetensors")["probe"]
