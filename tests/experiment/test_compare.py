@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,9 @@ def test_command_writes_tables_that_agree_with_scipy(make_study, tmp_path, capsy
     smallest = tests[tests["item"] != "overall"].sort_values("t_p").iloc[0]
     assert smallest["t_p_holm"] == pytest.approx(min(1, 33 * smallest["t_p"]))
     assert r"=new\_\$\textasciicircum{}\$" in (output / "report.tex").read_text(encoding="utf-8")
+    labels = re.findall(r"\\label\{(.*)\}", (output / "report.tex").read_text(encoding="utf-8"))
+    assert labels.count("tab:layer-dice-mean-sd-over-subjects") == 1
+    assert len(labels) == len(set(labels))
     assert "| bm | 6.33 ± 2.32 | 4.33 ± 2.34 | 4.00 ± 0.00 |" in (output / "report.md").read_text(
         "utf-8"
     )

@@ -22,7 +22,6 @@ def test_a_smoothness_sweep_ends_in_a_comparison(launcher, capsys):
         "cv.folds=2",
         "data.stand_in.subjects=2",
         "final=false",
-        "data.stand_in.eye._target_=toy_models.narrow_eye",
         "logger=none",
         "pictures=0",
         "output=my sweep",

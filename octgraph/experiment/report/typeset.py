@@ -64,6 +64,7 @@ class Table:
                 r"\begin{table}[htbp]",
                 r"\centering",
                 rf"\caption{{{_latex(' '.join([f'{self.title}.', *self.notes]))}}}",
+                rf"\label{{tab:{'-'.join(re.findall('[a-z0-9]+', self.title.lower()))}}}",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{l{'r' * (len(self.headings) - 1)}}}",
                 *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
