@@ -2,6 +2,7 @@
 
 import time
 from copy import deepcopy
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -39,6 +40,7 @@ def analyse(
     solver: str | None = None,
     vessels: str | Path | None = None,
     device: str | torch.device | None = None,
+    trust: str | Sequence[str] = (),
 ) -> Result:
     """Find a scan's surfaces and measure its layers.
 
@@ -48,6 +50,8 @@ def analyse(
     """
     if any(override.lstrip("+").startswith("scan.") for override in overrides):
         raise InputError("Give a scan's facts when you read it: octgraph.read(path, eye='OD').")
+    if trust:
+        overrides += (f"trust=[{trust if isinstance(trust, str) else ','.join(trust)}]",)
     built = model if isinstance(model, LayerModel) else None
     named = model if built is None else None
     choices = {"model": named, "disc": disc, "solver": solver, "vessels": vessels, "device": device}

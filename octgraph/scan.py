@@ -70,7 +70,7 @@ class Localizer:
         return positions_um / positions_um.new_tensor([self.spacing_y_um, self.spacing_x_um]) - 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scan:
     """A volume with its geometry and, if it was read from disk, its path and content hash."""
 
@@ -95,6 +95,9 @@ class Scan:
                 f"{self.path or 'A scan'} must have the axes [B-scan, depth, A-scan], "
                 f"but its shape is {list(self.volume.shape)}."
             )
+
+    def __repr__(self) -> str:
+        return f"<Scan {self.path or 'in memory'}, {list(self.volume.shape)}, {self.geometry}>"
 
     def _repr_html_(self) -> str:
         from octgraph.report.figures import scan_html

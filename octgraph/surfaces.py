@@ -43,7 +43,7 @@ LAYERS: Mapping[str, tuple[str, str]] = {
 """The upper and the lower surface of each layer."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Surfaces(Mapping[str, NDArray[np.float32]]):
     """Heights `[11, y, x]` in the order of `SURFACES`. Indexing by name gives a NumPy array.
 
@@ -64,7 +64,7 @@ class Surfaces(Mapping[str, NDArray[np.float32]]):
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
         if name not in SURFACES:
-            raise KeyError(name)
+            raise KeyError(f"{name} is not one of the surfaces: {', '.join(SURFACES)}.")
         return self.heights[SURFACES.index(name)].float().numpy(force=True)
 
     def __iter__(self) -> Iterator[str]:
@@ -72,3 +72,6 @@ class Surfaces(Mapping[str, NDArray[np.float32]]):
 
     def __len__(self) -> int:
         return len(SURFACES)
+
+    def __repr__(self) -> str:
+        return f"<Surfaces {', '.join(SURFACES)}, each {list(self.heights.shape[1:])}>"

@@ -31,6 +31,7 @@ _MOST_SHADOW, _MOST_CUT_OFF, _MOST_UNSEEN = 0.01, 0.02, 0.1
 _EDGE_UM = 30
 _DISC_MARGIN_UM, _DISC_RADIUS_UM = 300, 1200
 _MEDIAN_RETINA_UM = (150, 600)
+_SWOLLEN_BANDS_UM, _MOST_SWOLLEN = 250, 0.2
 _SPIKE_UM, _MOST_SPIKES = 30, 0.02
 _UNSURE_UM, _MOST_UNSURE = 10, 0.1
 
@@ -109,6 +110,12 @@ def _doubts(retina_um: Map, surfaces: Surfaces, geometry: Geometry) -> Iterator[
         yield (
             f"The retina's median thickness, {median:.0f} µm, is very unusual. "
             "Check the surfaces and spacing_z_um."
+        )
+    swollen = (surfaces["bm"] - surfaces["mz_ez"]) * geometry.spacing_z_um > _SWOLLEN_BANDS_UM
+    if (share := _share(swollen, seen)) > _MOST_SWOLLEN:
+        yield (
+            f"From mz_ez to bm is over {_SWOLLEN_BANDS_UM} µm in {_percent(share)}: "
+            "a large detachment, or wrong surfaces."
         )
     if geometry.bscan_step_um and len(retina_um) > 2:
         if jump := find_jump(retina_um, geometry.bscan_step_um, geometry.spacing_x_um):

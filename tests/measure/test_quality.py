@@ -85,6 +85,15 @@ def test_doubtful_surfaces_are_flagged(eye):
     assert "unsure" in assess(scan, unsure).reasons[0]
 
 
+def test_a_membrane_that_slid_into_the_choroid_is_flagged_in_a_single_bscan(eye):
+    scan = replace(eye[0], volume=eye[0].volume[24:25])
+    heights = eye[1].heights[:, 24:25].clone()
+    assert not assess(scan, replace(eye[1], heights=heights)).reasons
+    heights[-1, :, :32] += 220 / SCANNER.spacing_z_um
+    (reason,) = assess(scan, replace(eye[1], heights=heights)).reasons
+    assert "mz_ez to bm is over 250 µm in 25 %" in reason
+
+
 @pytest.mark.parametrize("disease", DISEASES)
 def test_disease_is_not_taken_for_motion_or_a_blink(disease):
     reasons = " ".join(assess(*simulate_eye(2, scanner=SCANNER, disease=disease)).reasons)

@@ -8,9 +8,11 @@ import torch
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
+from octgraph import analyse
 from octgraph.config import compose
 from octgraph.errors import InputError
 from octgraph.models.saved import load_model, load_weights, save_model, seen_images
+from octgraph.simulate import simulate_eye
 
 LINEAR = {"_target_": "torch.nn.Linear", "in_features": 2, "out_features": 3}
 RECIPE = {"_target_": "octgraph.models.recipe.RecipeModel", "steps": {}}
@@ -54,6 +56,18 @@ def test_another_module_is_not_even_imported_without_trust():
             load_model(folder, trust)
     assert not Path("imported").exists()
     assert type(load_model(folder, "lab")).__name__ == "Net"
+
+
+def test_analyse_takes_the_trust_that_the_error_asks_for():
+    Path("lab.py").write_text(
+        "from octgraph.models.recipe import RecipeModel\nclass Net(RecipeModel): ...\n"
+    )
+    config = OmegaConf.to_container(compose("infer", ["model=graph"]).model, resolve=True)
+    folder = stored(config | {"_target_": "lab.Net"})
+    scan, truth = simulate_eye(0, scanner="small")
+    with pytest.raises(InputError, match="add trust=lab"):
+        analyse(scan, model=folder)
+    assert abs(analyse(scan, model=folder, trust="lab").surfaces["ilm"] - truth["ilm"]).mean() < 1
 
 
 def touch(target):
