@@ -1,5 +1,6 @@
 """From a command line to Hydra: bare paths, `key=value` overrides and a few flags."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -130,7 +131,7 @@ def parse(argv: Sequence[str], text_keys: Collection[str] = ("output",)) -> Argu
                 raise SettingError("--config-dir needs a folder.")
             arguments.config_dirs.append(Path(folder).expanduser())
         elif os.path.lexists(word) or not (word.startswith("-") or _OVERRIDE.fullmatch(word)):
-            paths.append(word)
+            paths.extend(_matches(word))
         elif word.startswith("-"):
             setting = word.lstrip("-").partition("=")[0]
             setting = "output" if "output".startswith(setting) else setting
@@ -143,6 +144,14 @@ def parse(argv: Sequence[str], text_keys: Collection[str] = ("output",)) -> Argu
     if paths:
         arguments.overrides.append(f"inputs=[{','.join(map(quote, paths))}]")
     return arguments
+
+
+def _matches(word: str) -> list[str]:
+    """The files of a pattern that the shell left as it was, as Windows does; else the word."""
+    if "*" not in word or _exists(word):
+        return [word]
+    pattern = glob.escape(os.path.expanduser(word)).replace("[*]", "*")  # noqa: PTH111
+    return sorted(glob.glob(pattern)) or [word]  # noqa: PTH207 (it may be absolute)
 
 
 def _override(word: str, text_keys: Collection[str]) -> str:

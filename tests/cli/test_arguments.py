@@ -112,6 +112,13 @@ def test_a_missing_scan_among_others_is_left_for_its_row(tmp_path):
     assert run("infer", paths, lambda config: len(config.inputs)) == 3
 
 
+def test_a_pattern_that_the_shell_left_alone(tmp_path):
+    (tmp_path / "visit [1]").mkdir()
+    for name in ("b.vol", "a.vol", "c.pdf"):
+        (tmp_path / "visit [1]" / name).touch()
+    assert composed("visit [1]/*.vol")["inputs"] == ["visit [1]/a.vol", "visit [1]/b.vol"]
+
+
 def test_a_sweeps_run_is_named_after_its_values(tmp_path):
     (tmp_path / "model=mine,lr=0.003").mkdir()
     assert composed("model=model=mine,lr=0.003")["model_name"] == "mine_lr_0_003"
