@@ -55,7 +55,7 @@ def main(argv: Sequence[str]) -> int:
 def _infer(config: "DictConfig") -> int:
     for path in map(os.path.expanduser, config.inputs):
         if os.path.isfile(manifest := Path(path, "manifest.csv")):  # noqa: PTH113 (never raises)
-            print(f"Taking the scans that {manifest} lists.")
+            print(f"Taking the scans that {manifest} lists, and no others.")
     from octgraph.cohort.inference import infer
 
     with closing(_Progress()) as progress:

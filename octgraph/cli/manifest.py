@@ -6,6 +6,7 @@ usage: octgraph manifest FOLDER [output=FILE]
 
 Each scan gets a row with its eye, region, pattern, spacing and device, and a random key for its
 subject. Names, ids and birth dates are not copied. `remark` says what is left to fill in.
+If FOLDER has a manifest.csv, the draft holds its rows and adds the scans that are new.
 
 examples:
   octgraph manifest scans/

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from octgraph.errors import InputError
-from octgraph.io.formats import exports_among, list_scans, reader_of
+from octgraph.io.formats import exports_among, files_of, list_scans, reader_of
 from octgraph.io.manifest import Entry, read_manifest, require_paths, split_series
 from octgraph.io.readers.cirrus import is_sibling
 from octgraph.io.readers.series import listing, sort_images
@@ -34,6 +34,27 @@ def find_scans(inputs: Sequence[str], *, skip: Collection[Path] = ()) -> list[En
             if key not in entries or (entry.rows and not entries[key].rows):
                 entries[key] = entry
     return list(entries.values())
+
+
+def unlisted_scans(folder: Path, listed: Sequence[Entry]) -> list[Entry]:
+    """The scans under `folder` that its manifest, which gave `listed`, names nowhere."""
+    named = [entry.path for entry in listed if entry.name]
+    labels = (path for entry in listed for by in entry.labels.values() for path in by.values())
+    cells = (folder / cell for entry in listed for cell in entry.columns.values() if cell)
+    known = set(map(os.path.realpath, (*named, *labels, *filter(os.path.isfile, cells))))
+    # A row may name an export by its folder, or a DICOM series by any of its files.
+    known |= {
+        os.path.realpath(file)
+        for entry in listed
+        if entry.name and entry.path.is_dir()
+        for file in files_of(entry.path, entry.series)
+    }
+    identities = set(map(_identity, listed))
+    return [
+        entry
+        for entry in each_scan(_search(folder, set(), past_manifest=True))
+        if os.path.realpath(entry.path) not in known and _identity(entry) not in identities
+    ]
 
 
 def each_scan(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -84,7 +105,7 @@ def _entries(path: Path, skip: set[str]) -> list[Entry]:
     return [_entry(path)]
 
 
-def _search(folder: Path, seen: set[str]) -> Iterator[Entry]:
+def _search(folder: Path, seen: set[str], *, past_manifest: bool = False) -> Iterator[Entry]:
     """A folder's manifest if it has one; otherwise its scans, and those of its folders."""
     seen.add(os.path.realpath(folder))
     try:
@@ -92,7 +113,8 @@ def _search(folder: Path, seen: set[str]) -> Iterator[Entry]:
     except OSError:
         yield _entry(folder)  # Reading it fails again, and that becomes its row.
         return
-    if manifests := [path for path in content if path.name.lower() == "manifest.csv"]:
+    manifests = [path for path in content if path.name.lower() == "manifest.csv"]
+    if manifests and not past_manifest:
         yield from read_manifest(manifests[0], strict=False)
         return
     if (folder / "result.json").exists() and (folder / "surfaces.npz").exists():

@@ -3,12 +3,11 @@
 import os
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 
 from octgraph.errors import InputError
-from octgraph.io.discovery import find_scans
+from octgraph.io.discovery import find_scans, unlisted_scans
 from octgraph.io.facts import ESTIMATE, FACTS, is_plausible, settle
 from octgraph.io.formats import choose_scan, list_scans
 from octgraph.io.manifest import Entry
@@ -24,15 +23,21 @@ def draft_manifest(folder: Path, output: Path) -> list[dict[str, str]]:
     A person's key is drawn at random, so nothing about the person can be worked out from it.
     """
     if os.path.lexists(output):
-        raise InputError(f"{output} exists, and may hold your edits. Give another output=FILE.")
+        raise InputError(
+            f"{output} exists, and may hold your edits. Give another output=FILE.\n"
+            "It gets the rows of the folder's manifest.csv, and rows for any new scans."
+        )
     keys: dict[str, str] = defaultdict(lambda: f"s{secrets.token_hex(6)}")
-    rows = [row for entry in find_scans([str(folder)]) for row in _rows(entry, output.parent, keys)]
+    entries = find_scans([str(folder)])
+    if any(path.name.lower() == "manifest.csv" for path in folder.iterdir()):
+        entries += unlisted_scans(folder, entries)
+    rows = [row for entry in entries for row in _rows(entry, output.parent, keys)]
     output.parent.mkdir(parents=True, exist_ok=True)
     write_table(output, rows, list(dict.fromkeys(chain(COLUMNS, *rows))))
     return rows
 
 
-def _rows(entry: Entry, home: Path, keys: Mapping[str, str]) -> list[dict[str, str]]:
+def _rows(entry: Entry, home: Path, keys: dict[str, str]) -> list[dict[str, str]]:
     """A row for each grader. A scan from another manifest keeps its labels and other cells."""
     name = _relative(entry.path, home) + (f"#{entry.series}" if entry.series else "")
     cells = {"scan": name, **entry.columns}
@@ -59,13 +64,15 @@ def _relative(path: Path, home: Path) -> str:
     return name if name[0].isalnum() or name[0] == "." else f"./{name}"
 
 
-def _told(entry: Entry, stored: Stored, keys: Mapping[str, str]) -> dict[str, str]:
+def _told(entry: Entry, stored: Stored, keys: dict[str, str]) -> dict[str, str]:
     """What a scan's header tells, and a remark on what it leaves open."""
     told, sources = settle({**stored.rounded_facts(), "manifest": entry.facts})
     facts = {fact: value for fact, value in told.items() if is_plausible(fact, value)}
     axes = "xyz" if facts.get("pattern", "raster") == "raster" else "xz"
     needed = [*(f"spacing_{axis}_um" for axis in axes), "eye"]
     person = " ".join(stored.person.casefold().split())
+    if person and entry.subject and keys.setdefault(person, entry.subject) != entry.subject:
+        keys[person] = ""  # An id that stands for several subjects says nothing about a new scan.
     subject = entry.subject or (keys[person] if person else "")
     missing = [fact for fact in needed if fact not in facts] + ([] if subject else ["subject"])
     remarks = [f"Fill in {', '.join(missing)}."] if missing else []

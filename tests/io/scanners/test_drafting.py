@@ -64,6 +64,20 @@ def test_a_draft_keeps_what_an_inner_manifest_says(study):
     assert entry.labels == {"surfaces": {"1": study / "c/a.npz", "2": study / "c/b.npz"}}
 
 
+def test_a_second_draft_adds_only_the_new_scans(study, save, make_eye):
+    save("heyex", make_eye(patient="ID9"), folder="study/e")
+    (study / "mask.npy").touch()
+    (study / "manifest.csv").write_text(
+        "scan,subject,surfaces\n./=d/eye.tif,p0,mask.npy\nb,p1,\ne,p9,\n"
+    )
+    assert main(["manifest", str(study), f"output={study / 'new.csv'}"]) == 0
+    rows = read_table(study / "new.csv")
+    new = ["a/eye.E2E#1", "a/eye.E2E#2", "broken.fda", "c/eye.vol"]
+    assert [row["scan"] for row in rows] == ["./=d/eye.tif", "b", "e", *new]
+    assert [row["subject"] for row in rows[:5]] == ["p0", "p1", "p9", "p1", "p1"]
+    assert rows[-1]["subject"] not in ("", "p0", "p1", "p9")
+
+
 def test_the_scanner_is_a_grader_of_each_of_its_scans(study):
     (study / "manifest.csv").write_text("scan,surfaces,grader\na/eye.E2E,a/eye.E2E,scanner\n")
     cases = check_dataset(study / "manifest.csv", LayerTask())
