@@ -146,7 +146,7 @@ class Corrections:
 
         Raises `ConflictError`, and writes nothing, if the folder has changed since it was opened.
         """
-        from octgraph.cohort.output import refresh
+        from octgraph.cohort.table import refresh
 
         if self.folder is None:
             raise InputError("This result came from no folder. Call .result.save(folder).")

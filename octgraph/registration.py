@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from octgraph.analysis import Analyser
 from octgraph.device import moved
 from octgraph.errors import InputError
-from octgraph.io.disc_labels import read_points
+from octgraph.io.labels.disc import read_points
 from octgraph.io.photographs import read_photograph
 from octgraph.mosaic.photographs import by_landmarks, by_vessels
 from octgraph.mosaic.scans import Mosaic, join

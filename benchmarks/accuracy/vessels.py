@@ -14,7 +14,7 @@ import octgraph
 from benchmarks.inputs import DATA
 from octgraph.analysis import Analyser
 from octgraph.config import build, compose
-from octgraph.io.vessel_labels import read_vessel_maps
+from octgraph.io.labels.vessels import read_vessel_maps
 from octgraph.measure.vessel_errors import map_errors, marker_errors
 from octgraph.simulate.vasculature import simulate_vessels
 

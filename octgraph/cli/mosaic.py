@@ -36,7 +36,7 @@ def main(argv: Sequence[str]) -> int:
 def _mosaic(config: "DictConfig") -> None:
     if not config.inputs:
         raise SettingError("mosaic needs two scans: octgraph mosaic macula.img disc.img")
-    from octgraph.cohort.opening import open_results
+    from octgraph.cli.sources import open_results
     from octgraph.registration import join_scans
 
     mosaic = join_scans(*open_results(config.inputs, config, count=2))

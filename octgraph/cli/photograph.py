@@ -36,7 +36,7 @@ def main(argv: Sequence[str]) -> int:
 def _photograph(config: "DictConfig") -> None:
     if len(config.inputs) < 2:
         raise SettingError("This needs a result and an image: octgraph photograph results/a a.jpg")
-    from octgraph.cohort.opening import is_result, open_results
+    from octgraph.cli.sources import is_result, open_results
     from octgraph.registration import register_photograph
     from octgraph.report.photograph import FIT, save_registered
 

@@ -4,11 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
-from octgraph.cohort.output import TABLE
+from octgraph.cohort.table import TABLE
 from octgraph.errors import InputError
 from octgraph.io.facts import FACTS
 from octgraph.io.record import CORRECTIONS, DISC_FILE, SCAN_COPY, read_record
-from octgraph.io.saved_result import place_of, read_corrections
+from octgraph.io.results.reading import place_of, read_corrections
 from octgraph.io.tables import read_table, write_table
 from octgraph.surfaces import SURFACES
 

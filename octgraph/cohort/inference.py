@@ -13,7 +13,7 @@ from typing import TypeAlias, cast
 from omegaconf import DictConfig, OmegaConf
 
 from octgraph.cohort import fingerprints, folders, resume, rows
-from octgraph.cohort.output import Output
+from octgraph.cohort.table import Output
 from octgraph.cohort.tasks import Job, Outcome, Task
 from octgraph.cohort.workers.cluster import on_cluster
 from octgraph.cohort.workers.pool import on_this_machine

@@ -13,10 +13,10 @@ from octgraph.cohort import fingerprints, folders, resume
 from octgraph.cohort.gpus import take_gpu
 from octgraph.cohort.tasks import Job, Outcome, Task, failure
 from octgraph.errors import OctgraphError, SettingError
-from octgraph.io import results
+from octgraph.io.results import writing
 from octgraph.io.manifest import Entry
 from octgraph.io.reading import read_entry
-from octgraph.io.saved_result import add_exports
+from octgraph.io.results.reading import add_exports
 from octgraph.scan import Scan
 
 
@@ -75,7 +75,7 @@ def _analyse(job: Job, analyser: Analyser, task: Task) -> Path:
         config={**result.config, "fingerprints": marks},
         seconds={"read": seconds, **result.seconds},
     )
-    record = results.record(result)
+    record = writing.record(result)
     folder = folders.folder_for(record["scan"]["sha256"], [job.output / n for n in task.folders])
     folders.set_aside(folder, record)
     result.save(folder)

@@ -2,7 +2,7 @@
 
 A scan comes in through `discovery` (paths to entries), `formats` and `readers` (a file to its
 pixels and facts) and `reading` (those to a `Scan`). Its result goes out through `results` and
-`exports`, and comes back through `record` and `saved_result`.
+`exports`, and comes back through `record` and `results`.
 """
 
 from importlib import import_module

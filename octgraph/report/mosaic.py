@@ -14,7 +14,7 @@ from torch import Tensor
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
 from octgraph.io.npz import npz_bytes
-from octgraph.io.results import identify
+from octgraph.io.results.writing import identify
 from octgraph.io.tables import write_table
 from octgraph.mosaic.cues import vessel_view
 from octgraph.mosaic.pose import Pose

@@ -9,7 +9,7 @@ from PIL import Image
 from octgraph.disc.reference import majority
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
-from octgraph.io.disc_labels import read_disc_labels
+from octgraph.io.labels.disc import read_disc_labels
 from octgraph.io.npz import npz_bytes
 from octgraph.io.record import PHOTOGRAPH_FILE
 from octgraph.io.tables import write_table

@@ -11,7 +11,7 @@ import numpy as np
 
 from octgraph.analysis import measure
 from octgraph.errors import ConflictError
-from octgraph.io import results
+from octgraph.io.results import writing
 from octgraph.io.exports import replace_exports
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.record import (
@@ -24,7 +24,7 @@ from octgraph.io.record import (
     read_record,
     stored_scan,
 )
-from octgraph.io.saved_result import correction_files, read_corrections, read_saved, read_scan
+from octgraph.io.results.reading import correction_files, read_corrections, read_saved, read_scan
 from octgraph.io.stored import decoding
 from octgraph.report.bscans import preview
 from octgraph.report.pages import report_page
@@ -63,7 +63,7 @@ def save_result(result: Result, folder: Path) -> Path:
 
     Corrections that are saved there are carried over to a new automatic result.
     """
-    if stored_scan(folder) != results.identify(result.scan):
+    if stored_scan(folder) != writing.identify(result.scan):
         _write(result, folder)
         return folder
     with locked(folder):
@@ -97,7 +97,7 @@ def _carried_over(corrected: Result, automatic: Result) -> Result:
 
 
 def _write(result: Result, folder: Path) -> None:
-    is_own = stored_scan(folder) == results.identify(result.scan)
+    is_own = stored_scan(folder) == writing.identify(result.scan)
     # Where a photograph lies depends on the scan alone, so it outlasts a new analysis.
     if result.photograph is None and is_own:
         result = replace(result, photograph=stored_photograph(folder))
@@ -133,16 +133,16 @@ def _corrected_model(result: Result, folder: Path) -> str | None:
 
 def _write_files(result: Result, folder: Path, extras: Mapping[str, bytes]) -> None:
     started = time.perf_counter()
-    record = {**results.record(result), "corrections": len(result.edits)}
+    record = {**writing.record(result), "corrections": len(result.edits)}
     files = {
-        **results.arrays(result),
+        **writing.arrays(result),
         **vessel_files(result),
         **extras,
         "report.html": report_page(result, record).encode(errors="backslashreplace"),
         "preview.jpg": preview(result),
     }
     record["seconds"]["report"] = round(time.perf_counter() - started, 3)
-    results.write_folder(folder, files, record)
+    writing.write_folder(folder, files, record)
 
 
 def _discard(automatic: Path) -> None:

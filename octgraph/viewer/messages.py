@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from octgraph.corrections import RADIUS_LIMITS_UM, RADIUS_UM, Corrections
-from octgraph.io.results import rounded
+from octgraph.io.results.writing import rounded
 from octgraph.measure.etdrs import RADII_UM
 from octgraph.report.bscans import central_ascan
 from octgraph.report.colours import OVERLAY_COLOURS, RAMP, SURFACE_COLOURS

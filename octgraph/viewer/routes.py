@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from octgraph.cohort.corrected import export_corrected
-from octgraph.cohort.output import TABLE
+from octgraph.cohort.table import TABLE
 from octgraph.corrections import Corrections
 from octgraph.errors import ConflictError, InputError, OctgraphError
 from octgraph.io.record import RECORD

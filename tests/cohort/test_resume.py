@@ -12,14 +12,14 @@ from safetensors.torch import load_file, save_file
 import octgraph
 from octgraph.cohort import fingerprints, scan_to_result
 from octgraph.cohort.corrected import export_corrected
-from octgraph.cohort.output import Output, refresh
+from octgraph.cohort.table import Output, refresh
 from octgraph.config import compose
 from octgraph.experiment.runs.foreign import _current
-from octgraph.io import results
+from octgraph.io.results import writing
 from octgraph.io.exports import exported
 from octgraph.io.manifest import read_manifest
 from octgraph.io.readers.heidelberg import from_export
-from octgraph.io.saved_result import correction_files
+from octgraph.io.results.reading import correction_files
 from octgraph.io.tables import read_table, write_table
 from octgraph.measure.columns import MACULAR
 from octgraph.models.saved import SHIPPED
@@ -143,13 +143,13 @@ def test_corrected_scans_are_exported_from_where_they_have_moved(study):
 
 
 def test_a_replacement_that_was_cut_short_is_never_reused(study, monkeypatch):
-    def write(path, content, real=results.write_atomically):
+    def write(path, content, real=writing.write_atomically):
         real(path, content)
         raise KeyboardInterrupt
 
     study.infer(study.scan("a"))
     with monkeypatch.context() as patch:
-        patch.setattr(results, "write_atomically", write)
+        patch.setattr(writing, "write_atomically", write)
         assert study.infer("scans", "model.gap=4") == 130
     study.infer("scans")
     with np.load("results/a/surfaces.npz") as surfaces:

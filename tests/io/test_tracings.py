@@ -6,7 +6,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from octgraph.errors import InputError, SettingError
-from octgraph.io.tracings import TracingFormat, check_tracing, read_tracing
+from octgraph.io.labels.tracings import TracingFormat, check_tracing, read_tracing
 from octgraph.surfaces import SURFACES
 
 SHAPE = (2, 60, 7)

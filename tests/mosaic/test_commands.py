@@ -6,7 +6,7 @@ from PIL import Image
 
 from octgraph.cli.main import main
 from octgraph.disc.reference import carry_over
-from octgraph.io.disc_labels import read_disc_labels, read_points
+from octgraph.io.labels.disc import read_disc_labels, read_points
 from octgraph.registration import LANDMARK_COLUMNS
 
 QUICK = ("model=graph", "vessels=none")

@@ -13,7 +13,7 @@ import octgraph
 from octgraph.cli.main import main
 from octgraph.errors import InputError
 from octgraph.io.tables import write_table
-from octgraph.io.vessel_labels import read_vessel_maps
+from octgraph.io.labels.vessels import read_vessel_maps
 from octgraph.measure.vessel_errors import map_errors
 from octgraph.models import vessel_classifier
 from octgraph.models.fitting import Sample

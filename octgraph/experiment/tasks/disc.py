@@ -22,7 +22,7 @@ from octgraph.experiment.tasks.base import (
     check_within,
 )
 from octgraph.io.arrays import check_map_size
-from octgraph.io.disc_labels import read_disc_labels, read_points
+from octgraph.io.labels.disc import read_disc_labels, read_points
 from octgraph.io.manifest import Entry
 from octgraph.measure.agreement import Tally
 from octgraph.measure.outlines import disc_errors, distances_to_outline

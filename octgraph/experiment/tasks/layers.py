@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from octgraph.experiment.tasks.base import Labels, Metric, Task
-from octgraph.io.tracings import TracingFormat, check_tracing, read_tracing
+from octgraph.io.labels.tracings import TracingFormat, check_tracing, read_tracing
 from octgraph.measure.agreement import Tally, border_errors, layer_errors, layer_name
 from octgraph.scan import Geometry
 from octgraph.surfaces import SURFACES

@@ -19,9 +19,9 @@ from octgraph.experiment.tasks.base import (
     check_raster,
     check_within,
 )
-from octgraph.io.disc_labels import read_points
+from octgraph.io.labels.disc import read_points
 from octgraph.io.manifest import Entry
-from octgraph.io.vessel_labels import read_centrelines, read_vessel_maps
+from octgraph.io.labels.vessels import read_centrelines, read_vessel_maps
 from octgraph.measure.agreement import Tally
 from octgraph.measure.vessel_errors import map_errors, marker_errors
 from octgraph.models.bmo import BmoModel

@@ -8,7 +8,7 @@ import pytest
 
 import octgraph
 from octgraph.errors import InputError
-from octgraph.io.tracings import read_tracing
+from octgraph.io.labels.tracings import read_tracing
 
 ROUNDS = int(os.environ.get("OCTGRAPH_FUZZ", "60"))
 SUFFIXES = ("vol", "xml", "e2e", "fda", "dcm", "nii", "nii.gz", "mha", "mhd", "nrrd", "mat")

@@ -4,7 +4,7 @@ from scipy.ndimage import gaussian_filter1d
 
 import octgraph
 from octgraph.errors import InputError
-from octgraph.io.tracings import read_tracing
+from octgraph.io.labels.tracings import read_tracing
 
 
 @pytest.fixture

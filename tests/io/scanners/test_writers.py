@@ -10,7 +10,7 @@ import torch
 import octgraph
 from octgraph.cli.main import main
 from octgraph.errors import InputError, SettingError
-from octgraph.io.tracings import TracingFormat, read_tracing
+from octgraph.io.labels.tracings import TracingFormat, read_tracing
 from octgraph.simulate import Scanner, simulate_eye
 
 

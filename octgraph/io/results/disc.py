@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from octgraph.io.disc_labels import read_disc_labels
+from octgraph.io.labels.disc import read_disc_labels
 from octgraph.io.npz import npz_bytes
 from octgraph.io.record import DISC_FILE
 from octgraph.optic_disc import Disc

@@ -10,7 +10,7 @@ import torch
 
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
-from octgraph.io.disc_results import read_disc
+from octgraph.io.results.disc import read_disc
 from octgraph.io.exports import export_hashes, exported, replace_exports
 from octgraph.io.facts import FACTS
 from octgraph.io.magnification import as_recorded

@@ -185,7 +185,7 @@ class _Reader:
         return self.arrange(array, self.sizes, conventional=False)
 
     def mask(self, array: Array) -> dict[str, Array]:
-        from octgraph.io.mask_surfaces import surfaces_between  # It needs torch.
+        from octgraph.io.labels.masks import surfaces_between  # It needs torch.
 
         values = set(np.unique(array).tolist()) - set(self.form.ignore or ())
         shown = ", ".join(f"{value:g}" for value in sorted(values)[:14])

@@ -1,0 +1,1 @@
+"""What graders and other tools marked on scans."""

@@ -1,0 +1,1 @@
+"""The folder of a result: writing it, and reading it back."""
