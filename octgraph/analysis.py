@@ -1,8 +1,8 @@
 """Scan in, result out."""
 
 import time
-from copy import deepcopy
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path

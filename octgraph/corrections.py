@@ -17,8 +17,8 @@ from octgraph.disc.pin import pin_margin
 from octgraph.errors import InputError
 from octgraph.layers.pin import Pin, pin_surface
 from octgraph.report.maps import has_maps
-from octgraph.report.saving import read_result, replace_result, revision_of
 from octgraph.result import Edit, Result
+from octgraph.saving import read_result, replace_result, revision_of
 from octgraph.surfaces import SURFACES
 
 __all__ = ["RADIUS_LIMITS_UM", "RADIUS_UM", "Corrections", "read_result"]

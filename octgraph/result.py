@@ -90,7 +90,7 @@ class Result:
         An earlier result of the same scan is replaced, and its corrections are carried over.
         Nothing else is ever overwritten.
         """
-        from octgraph.report.saving import save_result
+        from octgraph.saving import save_result
 
         return save_result(self, Path(folder).expanduser())
 

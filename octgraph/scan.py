@@ -19,6 +19,9 @@ else:  # comparing runs needs only `Geometry`, and should not wait a second for 
 Volume: TypeAlias = Tensor
 """Brightness `[y, z, x]` (B-scan, depth, A-scan) as a viewer shows it, in any real type."""
 
+Spacing: TypeAlias = tuple[float, float]
+"""Micrometres between B-scans and between A-scans."""
+
 Eye: TypeAlias = Literal["OD", "OS"]
 Region: TypeAlias = Literal["macula", "disc"]
 Pattern: TypeAlias = Literal["raster", "lines", "circle", "radial"]
@@ -118,3 +121,11 @@ def _as_volume(values: Any) -> Volume:
     # torch can hold these types, but hardly compute with them.
     is_unwieldy = volume.dtype in (torch.bool, torch.uint16, torch.uint32, torch.uint64)
     return volume.float() if is_unwieldy else volume
+
+
+def spacing_of(scan: Scan) -> Spacing:
+    """The spacing of a raster as seen from above."""
+    geometry = scan.geometry
+    if geometry.bscan_step_um is None:
+        raise InputError(f"{scan.path or 'The scan'} is no raster, so it has no view from above.")
+    return geometry.bscan_step_um, geometry.spacing_x_um

@@ -17,8 +17,8 @@ import octgraph
 from benchmarks.inputs import DATA
 from octgraph.corrections import RADIUS_UM
 from octgraph.io import read_entry
-from octgraph.io.manifest import read_manifest
 from octgraph.io.labels.tracings import read_tracing
+from octgraph.io.manifest import read_manifest
 from octgraph.measure.agreement import border_errors
 from octgraph.surfaces import SURFACES
 

@@ -27,11 +27,10 @@ from octgraph.mosaic.scans import register
 from octgraph.mosaic.views import View, grid_points
 from octgraph.ops.bands import gather_band
 from octgraph.result import Result
-from octgraph.scan import Scan
+from octgraph.scan import Scan, spacing_of
 from octgraph.simulate import SCANNERS
 from octgraph.simulate.photographs import simulate_photograph
 from octgraph.simulate.views import simulate_pair
-from octgraph.vessels.projections import spacing_of
 
 # Cirrus's A-scans and speckle, with fewer rows to save time.
 CUBE = replace(SCANNERS["cirrus"], shape=(200, 400, 200), spacing_z_um=4.5)

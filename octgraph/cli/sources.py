@@ -12,8 +12,8 @@ from octgraph.io.facts import STATED
 from octgraph.io.manifest import Entry
 from octgraph.io.reading import read_entry
 from octgraph.io.record import RECORD
-from octgraph.report.saving import read_result
 from octgraph.result import Result
+from octgraph.saving import read_result
 
 
 def is_result(path: Path) -> bool:

@@ -13,9 +13,9 @@ from octgraph.cohort import fingerprints, folders, resume
 from octgraph.cohort.gpus import take_gpu
 from octgraph.cohort.tasks import Job, Outcome, Task, failure
 from octgraph.errors import OctgraphError, SettingError
-from octgraph.io.results import writing
 from octgraph.io.manifest import Entry
 from octgraph.io.reading import read_entry
+from octgraph.io.results import writing
 from octgraph.io.results.reading import add_exports
 from octgraph.scan import Scan
 

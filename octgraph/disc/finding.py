@@ -10,7 +10,7 @@ from octgraph.disc.margin import disc_within, fill_opening, open_layers
 from octgraph.disc.opening import find_opening, find_radial_opening
 from octgraph.disc.region import shows_disc
 from octgraph.layers.recipe import prepare
-from octgraph.measure.opening import bscan_angles
+from octgraph.measure.canal import bscan_angles
 from octgraph.optic_disc import Disc
 from octgraph.scan import Scan
 from octgraph.surfaces import Heights, Surfaces

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from octgraph.disc.head import is_cube
 from octgraph.disc.opening import Opening
 from octgraph.errors import InputError
-from octgraph.measure.opening import Canal
+from octgraph.measure.canal import Canal
 from octgraph.ops.bands import gather_band
 from octgraph.ops.resample import sample
 from octgraph.optic_disc import Disc

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from octgraph.measure.canal import Canal
 from octgraph.measure.etdrs import LEAST_COVERAGE
 from octgraph.measure.maps import values_at
-from octgraph.measure.opening import Canal
 from octgraph.measure.sectors import (
     CLOCK_HOURS,
     QUADRANTS,

@@ -12,8 +12,9 @@ from octgraph.models.fitting import Sample, Tried
 from octgraph.models.saved import load_weights
 from octgraph.models.vessels import VesselModel
 from octgraph.ops.slabs import by_slabs
+from octgraph.scan import Spacing
 from octgraph.vessels.features import feature_count, pixel_features
-from octgraph.vessels.projections import USUAL_PROJECTIONS, Spacing
+from octgraph.vessels.projections import USUAL_PROJECTIONS
 from octgraph.vessels.reconstruct import MeshSearch
 
 _BATCH = 512

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from octgraph.models.saved import load_weights
 from octgraph.models.vessels import VesselModel
-from octgraph.vessels.projections import USUAL_PROJECTIONS, Spacing
+from octgraph.scan import Spacing
+from octgraph.vessels.projections import USUAL_PROJECTIONS
 from octgraph.vessels.reconstruct import MeshSearch
 
 _PIXEL_UM = 30

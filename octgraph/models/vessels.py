@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from octgraph.errors import SettingError
-from octgraph.scan import Scan
+from octgraph.scan import Scan, Spacing, spacing_of
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.evidence import evidence
 from octgraph.vessels.found import Vessels
 from octgraph.vessels.mask import without_small_pieces
-from octgraph.vessels.projections import POLARITY, USUAL_PROJECTIONS, Spacing, spacing_of
+from octgraph.vessels.projections import POLARITY, USUAL_PROJECTIONS
 from octgraph.vessels.reconstruct import MeshSearch
 
 

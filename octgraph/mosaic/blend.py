@@ -14,9 +14,8 @@ from octgraph.io.pixels import MAX_VOXELS
 from octgraph.mosaic.pose import Pose
 from octgraph.mosaic.views import grid_points
 from octgraph.ops.curves import smooth_curves
-from octgraph.scan import Geometry, Scan
+from octgraph.scan import Geometry, Scan, spacing_of
 from octgraph.surfaces import Heights, Surfaces
-from octgraph.vessels.projections import spacing_of
 
 _SMOOTH_UM = 150
 _VITREOUS_UM, _CHOROID_UM, _LAMINA_UM = 150, 450, 250

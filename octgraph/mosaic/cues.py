@@ -6,10 +6,9 @@ import torch
 from octgraph.errors import InputError
 from octgraph.measure.uneven import on_even_rows
 from octgraph.mosaic.views import View
-from octgraph.scan import Scan
+from octgraph.scan import Scan, Spacing, spacing_of
 from octgraph.surfaces import SURFACES, Surfaces
 from octgraph.vessels.evidence import contrast, evidence
-from octgraph.vessels.projections import Spacing, spacing_of
 
 NARROWEST_UM, SPARSEST_UM = 1000, 260
 _UNEVEN_UM = 30

@@ -22,9 +22,8 @@ from octgraph.mosaic.pose import Pose
 from octgraph.mosaic.refine import Matcher
 from octgraph.mosaic.views import FINE, View
 from octgraph.result import Point, Result
-from octgraph.scan import Scan
+from octgraph.scan import Scan, spacing_of
 from octgraph.surfaces import Surfaces
-from octgraph.vessels.projections import spacing_of
 
 LEAST_OVERLAP_MM2 = 2.5
 MOST_MISFIT_UM = 12

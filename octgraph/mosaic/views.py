@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from octgraph.vessels.projections import Spacing
+from octgraph.scan import Spacing
 
 _CONTRAST_UM = 500
 _LARGEST = 2.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from octgraph.measure.opening import Canal
+from octgraph.measure.canal import Canal
 from octgraph.measure.outlines import outline
 from octgraph.measure.sectors import CLOCK_HOURS, QUADRANTS, SIX
 from octgraph.measure.thickness import Map

@@ -25,9 +25,8 @@ from octgraph.report.maps import LAYERS
 from octgraph.report.pictures import coloured, data_url
 from octgraph.report.templating import render
 from octgraph.result import Result
-from octgraph.scan import Geometry, Scan
+from octgraph.scan import Geometry, Scan, spacing_of
 from octgraph.surfaces import Surfaces
-from octgraph.vessels.projections import spacing_of
 
 FORMAT, FORMAT_VERSION = "octgraph mosaic", 1
 RECORD = "mosaic.json"

@@ -13,8 +13,9 @@ from octgraph.io.record import VESSEL_FILES
 from octgraph.io.tables import table_text
 from octgraph.report.pictures import data_url, ramp_colours, stretched
 from octgraph.result import Result
+from octgraph.scan import spacing_of
 from octgraph.vessels.measures import Branching, Segment, branchings, segments
-from octgraph.vessels.projections import projections, spacing_of
+from octgraph.vessels.projections import projections
 from octgraph.vessels.stored import to_arrays
 
 _DEPTH_LIMITS_UM = (0, 160)

@@ -11,9 +11,9 @@ from monai.transforms import MapTransform
 
 from octgraph.io.discovery import each_scan
 from octgraph.io.facts import FACTS, parse_facts
+from octgraph.io.labels.tracings import TracingFormat, check_tracing, read_tracing
 from octgraph.io.manifest import read_manifest
 from octgraph.io.reading import read
-from octgraph.io.labels.tracings import TracingFormat, check_tracing, read_tracing
 from octgraph.transforms.tensors import IMAGE, as_image, en_face, with_affine
 
 

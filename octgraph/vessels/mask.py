@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from octgraph.vessels.projections import Spacing
+from octgraph.scan import Spacing
 
 Mask = NDArray[np.bool_]
 

@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import torch
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from octgraph.errors import InputError, SettingError
+from octgraph.errors import SettingError
 from octgraph.ops.bands import gather_band
 from octgraph.ops.filters import gaussian
 from octgraph.ops.slabs import by_slabs, slab_rows
-from octgraph.scan import Scan, Volume
+from octgraph.scan import Scan, Spacing, Volume, spacing_of
 from octgraph.surfaces import SURFACES, Heights, Surfaces
-
-Spacing: TypeAlias = tuple[float, float]
-"""Micrometres between B-scans and between A-scans."""
 
 POLARITY = {"shadow": -1, "body": 1, "outer": -1, "ganglion": 1, "deep": -1}
 """The projections, and whether a vessel is bright or dark in each."""
@@ -26,13 +22,6 @@ USUAL_PROJECTIONS = ("shadow", "body", "ganglion", "deep")
 
 _USED_SURFACES = ("rnfl_gcl", "ipl_inl", "mz_ez", "bm")
 _WIDEST_SHADOW_UM = 240
-
-
-def spacing_of(scan: Scan) -> Spacing:
-    geometry = scan.geometry
-    if geometry.bscan_step_um is None:
-        raise InputError(f"{scan.path or 'The scan'} is no raster, so it has no view from above.")
-    return geometry.bscan_step_um, geometry.spacing_x_um
 
 
 def projections(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:

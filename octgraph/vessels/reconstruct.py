@@ -11,19 +11,12 @@ from octgraph.disc.head import bridge
 from octgraph.errors import SettingError
 from octgraph.ops.filters import gaussian
 from octgraph.ops.meshes import Floats, Mesh
-from octgraph.scan import Scan
+from octgraph.scan import Scan, spacing_of
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.centrelines import Centrelines
 from octgraph.vessels.evidence import evidence
 from octgraph.vessels.initial import at_depth, ribbons, sink, tubes
-from octgraph.vessels.projections import (
-    USUAL_PROJECTIONS,
-    blur,
-    bridge_shadows,
-    fill,
-    projections,
-    spacing_of,
-)
+from octgraph.vessels.projections import USUAL_PROJECTIONS, blur, bridge_shadows, fill, projections
 from octgraph.vessels.search import Columns, gradient_cost, wall_cost
 from octgraph.vessels.skeleton import trace
 from octgraph.vessels.slab import Slab

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, map_coordinates
 
 from octgraph.ops.meshes import Floats
+from octgraph.scan import Spacing
 from octgraph.vessels.centrelines import STEP_UM, Centrelines
 from octgraph.vessels.mask import Mask, without_small_holes
-from octgraph.vessels.projections import Spacing
 
 Pixel = tuple[int, int]
 Path = list[Pixel]

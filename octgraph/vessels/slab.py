@@ -12,8 +12,8 @@ from octgraph.ops.filters import gaussian
 from octgraph.ops.meshes import Floats
 from octgraph.ops.resample import pool, pooling_factor, to_level
 from octgraph.ops.slabs import by_slabs
-from octgraph.scan import Scan
-from octgraph.vessels.projections import Spacing, blur, slice_means, spacing_of
+from octgraph.scan import Scan, Spacing, spacing_of
+from octgraph.vessels.projections import blur, slice_means
 
 _BACKGROUND_UM = 130
 

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from octgraph.cohort.table import TABLE
 from octgraph.cohort.rows import findings
+from octgraph.cohort.table import TABLE
 from octgraph.corrections import Corrections
 from octgraph.errors import InputError
 from octgraph.io.discovery import MANIFEST_SUFFIXES
+from octgraph.io.labels.tracings import read_tracing
 from octgraph.io.manifest import read_manifest
 from octgraph.io.record import RECORD, find_record, stored_scan
 from octgraph.io.results.writing import identify
 from octgraph.io.tables import stream_table
-from octgraph.io.labels.tracings import read_tracing
 from octgraph.report.index import listed
 from octgraph.scan import Scan
 from octgraph.viewer.pictures import Greys

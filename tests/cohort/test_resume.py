@@ -15,10 +15,10 @@ from octgraph.cohort.corrected import export_corrected
 from octgraph.cohort.table import Output, refresh
 from octgraph.config import compose
 from octgraph.experiment.runs.foreign import _current
-from octgraph.io.results import writing
 from octgraph.io.exports import exported
 from octgraph.io.manifest import read_manifest
 from octgraph.io.readers.heidelberg import from_export
+from octgraph.io.results import writing
 from octgraph.io.results.reading import correction_files
 from octgraph.io.tables import read_table, write_table
 from octgraph.measure.columns import MACULAR

@@ -14,9 +14,8 @@ from octgraph.io.reading import read_entry
 from octgraph.mosaic.scans import register
 from octgraph.mosaic.views import grid_points
 from octgraph.result import Point, Result
-from octgraph.scan import Scan
+from octgraph.scan import Scan, spacing_of
 from octgraph.surfaces import Surfaces
-from octgraph.vessels.projections import spacing_of
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ from sklearn import metrics
 import octgraph
 from octgraph.cli.main import main
 from octgraph.errors import InputError
-from octgraph.io.tables import write_table
 from octgraph.io.labels.vessels import read_vessel_maps
+from octgraph.io.tables import write_table
 from octgraph.measure.vessel_errors import map_errors
 from octgraph.models import vessel_classifier
 from octgraph.models.fitting import Sample

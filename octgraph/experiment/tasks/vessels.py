@@ -20,14 +20,13 @@ from octgraph.experiment.tasks.base import (
     check_within,
 )
 from octgraph.io.labels.disc import read_points
-from octgraph.io.manifest import Entry
 from octgraph.io.labels.vessels import read_centrelines, read_vessel_maps
+from octgraph.io.manifest import Entry
 from octgraph.measure.agreement import Tally
 from octgraph.measure.vessel_errors import map_errors, marker_errors
 from octgraph.models.bmo import BmoModel
-from octgraph.scan import Geometry, Scan
+from octgraph.scan import Geometry, Scan, spacing_of
 from octgraph.surfaces import Surfaces
-from octgraph.vessels.projections import spacing_of
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import torch
 
 from octgraph.errors import InputError
 from octgraph.io.atomic import write_atomically
-from octgraph.io.results.disc import read_disc
 from octgraph.io.exports import export_hashes, exported, replace_exports
 from octgraph.io.facts import FACTS
 from octgraph.io.magnification import as_recorded
@@ -18,6 +17,7 @@ from octgraph.io.manifest import split_series
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.reading import read
 from octgraph.io.record import CORRECTIONS, RECORD, SCAN_COPY, locked, read_record, record_bytes
+from octgraph.io.results.disc import read_disc
 from octgraph.io.stored import decoding
 from octgraph.result import Edit, Point, Result
 from octgraph.scan import Geometry, Scan

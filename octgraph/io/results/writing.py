@@ -12,14 +12,19 @@ from torch import Tensor
 
 from octgraph.errors import InputError
 from octgraph.io.atomic import partial_beside, write_atomically
-from octgraph.io.results.disc import disc_files, disc_record
 from octgraph.io.exports import chosen_formats, export_hashes, exported, replace_exports
 from octgraph.io.npz import npz_bytes
 from octgraph.io.photographs import photograph_files
 from octgraph.io.provenance import versions
-from octgraph.io.record import FILES, FORMAT, find_record, record_bytes, stored_scan
-from octgraph.io.record import RECORD
-from octgraph.io.record import VESSEL_FILES
+from octgraph.io.record import (
+    FILES,
+    FORMAT,
+    RECORD,
+    find_record,
+    record_bytes,
+    stored_scan,
+)
+from octgraph.io.results.disc import disc_files, disc_record
 from octgraph.result import Result
 from octgraph.scan import Scan
 from octgraph.surfaces import SURFACES

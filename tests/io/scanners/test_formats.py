@@ -13,11 +13,11 @@ import octgraph
 from octgraph.errors import InputError
 from octgraph.io.discovery import find_scans
 from octgraph.io.formats import files_of
+from octgraph.io.labels.tracings import read_tracing
 from octgraph.io.readers import dicom_files
 from octgraph.io.readers.containers import open_container
 from octgraph.io.readers.series import listing
 from octgraph.io.reading import read_entry
-from octgraph.io.labels.tracings import read_tracing
 
 HEIDELBERG = ("vol", "heyex", "e2e")
 PLACED = (*HEIDELBERG, "dicom", "dicom_series")

@@ -11,7 +11,6 @@ import numpy as np
 
 from octgraph.analysis import measure
 from octgraph.errors import ConflictError
-from octgraph.io.results import writing
 from octgraph.io.exports import replace_exports
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.record import (
@@ -24,6 +23,7 @@ from octgraph.io.record import (
     read_record,
     stored_scan,
 )
+from octgraph.io.results import writing
 from octgraph.io.results.reading import correction_files, read_corrections, read_saved, read_scan
 from octgraph.io.stored import decoding
 from octgraph.report.bscans import preview
