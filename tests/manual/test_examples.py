@@ -35,7 +35,6 @@ HAND_OVER = r"""
 exec 3>&1 1>&2 4<&0 </dev/null
 octgraph() { printf '%s\0' "$PYTHONPATH" "$@" >&3; echo >&3; read -r _ <&4; }
 """
-UNMARKED = "solver"
 SHORT_FIT = {
     "fit.steps": 2,
     "fit.batch_size": 2,
@@ -56,8 +55,6 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples(page, stock, tmp_path, monkeypatch):
-    if page.stem in UNMARKED.split():
-        pytest.xfail("its blocks are not marked yet; give --runxfail")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
