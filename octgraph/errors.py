@@ -1,7 +1,7 @@
 """Faults that a user can mend. Commands print their message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +36,20 @@ class TooLargeError(OctgraphError, MemoryError):
 
 class ConflictError(OctgraphError):
     """Saving would overwrite work that was saved from elsewhere, so nothing was written."""
+
+
+def check_range(least: float, most: float, **settings: float) -> None:
+    """Raise `SettingError`, naming the first of `settings` that is out of range or NaN."""
+    for name, value in settings.items():
+        if not least <= value <= most:
+            raise SettingError(f"{name} must lie from {least} to {most}, not {value}.")
+
+
+def check_choice(choices: Collection[str], **settings: object) -> None:
+    """Raise `SettingError`, naming the first of `settings` that is none of `choices`."""
+    for name, value in settings.items():
+        if value not in tuple(choices):
+            raise SettingError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 def suggest(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:

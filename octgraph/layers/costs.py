@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from octgraph.layers.ranges import check_range
+from octgraph.errors import check_range
 from octgraph.ops.filters import box, correlate, gaussian, window_mean
 
 AVERAGING_UM = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from octgraph.layers.ranges import check_range
+from octgraph.errors import check_range
 from octgraph.layers.recipe import Workspace
 from octgraph.ops.splines import thin_plate_spline
 from octgraph.surfaces import Heights

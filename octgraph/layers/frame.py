@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from octgraph.errors import check_range
 from octgraph.layers.locate import Retina
-from octgraph.layers.ranges import check_range
 from octgraph.ops.curves import lower_envelope, smooth_curves
 from octgraph.ops.filters import gaussian
 from octgraph.ops.resample import pool, pooling_factor, to_level, unpool

@@ -8,12 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from octgraph.errors import SettingError
+from octgraph.errors import SettingError, check_range
 from octgraph.graph import optimal_surfaces
 from octgraph.layers.costs import Cost
 from octgraph.layers.level import Level
 from octgraph.layers.limits import least_heights
-from octgraph.layers.ranges import check_range
 from octgraph.layers.recipe import Blend, Workspace
 from octgraph.layers.smooth import smooth_surface
 from octgraph.ops.resample import from_level, to_level

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from octgraph.errors import check_range
 from octgraph.layers.locate import Retina
-from octgraph.layers.ranges import check_range
 from octgraph.layers.recipe import Blend, Workspace
 from octgraph.ops.curves import lower_envelope, smooth_curves
 from octgraph.ops.filters import box, correlate

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from octgraph.errors import SettingError
+from octgraph.errors import SettingError, check_range
 from octgraph.layers.decode import layerless, steadied
 from octgraph.layers.finish import finish
 from octgraph.layers.frame import Frame, Framed
 from octgraph.layers.locate import Retina, locate_retina
-from octgraph.layers.ranges import check_range
 from octgraph.models.base import LearnedLayerModel, inferring
 from octgraph.models.saved import load_weights
 from octgraph.scan import Scan

@@ -4,11 +4,10 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from octgraph.errors import SettingError
+from octgraph.errors import check_choice, check_range
 from octgraph.layers.belief import belief_loss, expected_error, quantiles
 from octgraph.layers.decode import column_heights, searched_heights
 from octgraph.layers.frame import Frame, Framed
-from octgraph.layers.ranges import check_range
 from octgraph.models.framed import FramedModel
 from octgraph.surfaces import SURFACES, Heights
 
@@ -33,8 +32,7 @@ class HybridModel(FramedModel):
         multiple: int = 1,
         weights: str | None = None,
     ) -> None:
-        if decoding not in ("graph", "column"):
-            raise SettingError(f"decoding must be graph or column, not {decoding!r}.")
+        check_choice(("graph", "column"), decoding=decoding)
         check_range(0, 10, slope=slope)
         super().__init__(
             network,

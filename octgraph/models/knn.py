@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from octgraph.disc.classify import Context, classify, smooth_by_hulls
 from octgraph.disc.features import FEATURE_SETS, FEATURES, Window
 from octgraph.disc.selection import Labelled, Rehearsal, draw_points, scales, select_forward
-from octgraph.errors import SettingError
+from octgraph.errors import SettingError, check_choice
 from octgraph.models.cup import WindowModel
 from octgraph.models.fitting import Sample, Tried
 from octgraph.models.saved import load_weights
@@ -164,9 +164,7 @@ def _check(settings: _FitSettings) -> None:
             f"disc.features must be {', '.join(FEATURE_SETS)} or a list out of "
             f"{', '.join(FEATURES)}, not {list(settings.features)}."
         )
-    if settings.context not in get_args(Context):
-        choices = ", ".join(get_args(Context))
-        raise SettingError(f"disc.context must be one of {choices}, not {settings.context}.")
+    check_choice(get_args(Context), **{"disc.context": settings.context})
     limits = {"points": settings.points, "patches": settings.patches}
     counts = [("k", k) for k in settings.ks or [0]]
     for name, count in [*counts, *(pair for pair in limits.items() if pair[1] is not None)]:

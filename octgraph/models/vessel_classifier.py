@@ -1,5 +1,6 @@
 """The pixel classifier: scikit-learn fits it, and a few matrices are all that it needs to run."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,7 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from octgraph.errors import InputError
+from octgraph.errors import InputError, check_range
 from octgraph.models.fitting import Sample, Tried
 from octgraph.models.saved import load_weights
 from octgraph.models.vessels import VesselModel
@@ -50,6 +51,7 @@ class VesselClassifier(VesselModel):
             search=search,
             solver=solver,
         )
+        check_range(1, math.inf, pixels=pixels, epochs=epochs)
         self.hidden, self.pixels, self.epochs = tuple(hidden), pixels, epochs
         self.example_settings = self.projections, pixels
         self.fit_settings = self.example_settings, self.hidden, epochs

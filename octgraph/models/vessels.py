@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from octgraph.errors import SettingError
+from octgraph.errors import SettingError, check_range
 from octgraph.scan import Scan, Spacing, spacing_of
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.evidence import evidence
@@ -38,6 +38,7 @@ class VesselModel(nn.Module, ABC):
             )
         if not 0 < threshold < 1:
             raise SettingError(f"vessels.threshold must lie between 0 and 1, not {threshold}.")
+        check_range(0, 1e8, smallest_um2=smallest_um2)
         self.projections, self.threshold = tuple(projections), threshold
         self.smallest_um2, self.search, self.solver = smallest_um2, search or MeshSearch(), solver
         self.register_buffer("fitted", torch.tensor(False))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from octgraph.errors import SettingError
+from octgraph.errors import check_choice
 from octgraph.scan import Eye, Geometry, Region, Scan
 from octgraph.simulate.anatomy import TYPICAL_DISC, healthy_tissue
 from octgraph.simulate.diseases import DISEASES, Disease
@@ -149,6 +149,5 @@ def drift(rng: Generator, bscans: int) -> Map:
 def choose(kind: str, choice: str | T, known: Mapping[str, T]) -> T:
     if not isinstance(choice, str):
         return choice
-    if choice not in known:
-        raise SettingError(f"{kind} must be one of {', '.join(known)}, not {choice!r}.")
+    check_choice(known, **{kind: choice})
     return known[choice]

@@ -9,7 +9,7 @@ import numpy as np
 from monai.transforms import RandomizableTransform
 from torch import Tensor
 
-from octgraph.errors import SettingError
+from octgraph.errors import check_range
 from octgraph.transforms.tensors import like, plain
 
 
@@ -20,8 +20,7 @@ class Augmentation(RandomizableTransform):
     """
 
     def __init__(self, *, prob: float, image_key: str, label_key: str = "label") -> None:
-        if not 0 <= prob <= 1:
-            raise SettingError(f"prob must lie between 0 and 1, not {prob}.")
+        check_range(0, 1, prob=prob)
         super().__init__(prob)
         self.image_key = image_key
         self.label_key = label_key

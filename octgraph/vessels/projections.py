@@ -8,7 +8,7 @@ import torch
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from octgraph.errors import SettingError
+from octgraph.errors import check_choice
 from octgraph.ops.bands import gather_band
 from octgraph.ops.filters import gaussian
 from octgraph.ops.slabs import by_slabs, slab_rows
@@ -30,8 +30,8 @@ def projections(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:
     `outer` is the thesis's. The others have a fixed thickness or smoothed borders, so that a slip
     of the surfaces at a vessel does not change them.
     """
-    if unknown := [name for name in names if name not in POLARITY]:
-        raise SettingError(f"A projection is one of {', '.join(POLARITY)}, not {unknown[0]!r}.")
+    for name in names:
+        check_choice(POLARITY, projection=name)
     spacing = spacing_of(scan)
     heights, seen = bridge_shadows(surfaces, spacing)
     ilm, mz_ez, bm = heights["ilm"], heights["mz_ez"], heights["bm"]

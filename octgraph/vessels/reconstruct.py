@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from octgraph.disc.head import bridge
-from octgraph.errors import SettingError
+from octgraph.errors import SettingError, check_choice, check_range
 from octgraph.ops.filters import gaussian
 from octgraph.ops.meshes import Floats, Mesh
 from octgraph.scan import Scan, spacing_of
@@ -49,12 +49,11 @@ class MeshSearch:
     smoothness: int = 1
 
     def __post_init__(self) -> None:
-        for name, choices in (("start", ("body", "middle")), ("cost", ("wall", "gradient"))):
-            if (value := getattr(self, name)) not in choices:
-                raise SettingError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
-        for name, least, most in (("voxel_um", 8, 60), ("step_um", 1, 60), ("reach_um", 0, 200)):
-            if not least <= (value := getattr(self, name)) <= most:
-                raise SettingError(f"{name} must lie between {least} and {most}, not {value}.")
+        check_choice(("body", "middle"), start=self.start)
+        check_choice(("wall", "gradient"), cost=self.cost)
+        check_range(8, 60, voxel_um=self.voxel_um)
+        check_range(1, 60, step_um=self.step_um)
+        check_range(0, 200, reach_um=self.reach_um)
         if type(self.smoothness) is not int or self.smoothness < 0:
             raise SettingError(
                 f"smoothness must be a whole number of nodes, not {self.smoothness}."

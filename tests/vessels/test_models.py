@@ -182,6 +182,8 @@ def test_one_bscan_is_no_raster(eye):
     [
         ("vessels.threshold=50", "between 0 and 1"),
         ("vessels.projections=[inner]", "shadow, body, outer"),
+        ("vessels.smallest_um2=nan", "smallest_um2 must lie"),
+        ("vessels.pixels=-1", "pixels must lie"),
         ("vessels.weights=null", "not fitted"),
     ],
 )
