@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from octgraph.disc.head import NerveHead
-from octgraph.errors import InputError
 from octgraph.ops.projection import mean_between
 from octgraph.ops.resample import pooling_factor, to_level
 from octgraph.optic_disc import Disc
@@ -61,8 +60,6 @@ def describe(head: NerveHead) -> Window:
 
     Brightness is 0 for the background and 1 for the RPE. Depths grow away from the vitreous.
     """
-    if head.scan.geometry.bscan_step_um is None:
-        raise InputError("The cup and rim need a raster whose B-scans are a known distance apart.")
     bounds = [
         _span(centre, size, spacing)
         for centre, size, spacing in zip(head.centre, head.ilm.shape, head.spacing_um, strict=True)
@@ -87,7 +84,7 @@ def _native_maps(head: NerveHead, rows: slice, columns: slice) -> dict[str, Tens
 
     def brightness(upper: Tensor, lower: Tensor) -> Tensor:
         mean = mean_between(volume, to_level(upper, factor), to_level(lower, factor))
-        return ((mean - retina.dark) / (retina.bright - retina.dark)).nan_to_num()
+        return retina.brightness(mean).nan_to_num()
 
     ilm, mz_ez, bm = (s[rows, columns] for s in (head.ilm, head.spline(), head.spline("bm")))
     y_um, x_um = head.offsets_um(head.cup_centre)[rows, columns].unbind(-1)

@@ -4,22 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from octgraph.disc.ilm import follow_cup
-from octgraph.disc.region import find_hole, offsets_um
+from octgraph.disc.region import find_hole
 from octgraph.errors import InputError
+from octgraph.layers.bridge import bridge, offsets_um
 from octgraph.layers.locate import Retina
 from octgraph.layers.recipe import Workspace, prepare
 from octgraph.layers.search import Search
 from octgraph.ops.bands import flatten
-from octgraph.ops.filters import gaussian
+from octgraph.ops.filters import blur
 from octgraph.ops.projection import mean_between
-from octgraph.ops.resample import pool, pooling_factor, unpool
-from octgraph.ops.splines import thin_plate_spline
-from octgraph.scan import Scan
+from octgraph.scan import Scan, Spacing, spacing_of
 from octgraph.surfaces import Heights
 
 Reference = Literal["mz_ez", "bm"]
@@ -27,7 +25,6 @@ Reference = Literal["mz_ez", "bm"]
 EXCLUDED_UM = 1200
 """Within this distance of the disc's centre, the spline ignores the surface."""
 WIDEST_BSCAN_STEP_UM = 260
-_KNOT_UM, _GRID_UM, _GRID_POINTS = 400, 40, 150
 
 _OUTER_BAND = Search(
     guide="rough_rpe",
@@ -66,10 +63,8 @@ class NerveHead:
         return self.work.retina
 
     @property
-    def spacing_um(self) -> tuple[float, float]:
-        """Between B-scans and between A-scans."""
-        geometry = self.scan.geometry
-        return geometry.bscan_step_um or torch.inf, geometry.spacing_x_um
+    def spacing_um(self) -> Spacing:
+        return spacing_of(self.scan)
 
     def offsets_um(self, origin: tuple[float, float]) -> Tensor:
         """Each A-scan's (y, x) from `origin`, which is in voxels: `[y, x, 2]`."""
@@ -86,11 +81,9 @@ class NerveHead:
     def spline(self, surface: Reference = "mz_ez") -> Heights:
         """A thin-plate spline through the surface outside the disc, carried across the disc."""
         if surface not in self._splines:
-            offsets = self.offsets_um(self.centre)
-            known = self.retina.outer_visible & (offsets.norm(dim=-1) > EXCLUDED_UM)
-            self._splines[surface] = bridge(
-                {"mz_ez": self.mz_ez, "bm": self.bm}[surface], known, offsets
-            )
+            known = self.retina.outer_visible & (self._distance_um > EXCLUDED_UM)
+            heights = {"mz_ez": self.mz_ez, "bm": self.bm}[surface]
+            self._splines[surface] = bridge(heights, known, self.scan.geometry, self.centre)
         return self._splines[surface]
 
     def flattened(self, surface: Reference = "mz_ez", *, depth: int) -> tuple[Tensor, Tensor]:
@@ -100,10 +93,8 @@ class NerveHead:
     @cached_property
     def cup_centre(self) -> tuple[int, int]:
         """The (y, x) of the ILM's lowest point in the disc, measured from the spline."""
-        near = self.offsets_um(self.centre).norm(dim=-1) < EXCLUDED_UM
-        depth = self.ilm - self.spline()
-        for axis, spacing in enumerate(self.spacing_um):
-            depth = gaussian(depth, 60 / spacing, axis)
+        near = self._distance_um < EXCLUDED_UM
+        depth = blur(self.ilm - self.spline(), 60, self.spacing_um)
         return divmod(int(depth.where(near, -torch.inf).argmax()), depth.shape[1])
 
     @cached_property
@@ -116,43 +107,19 @@ class NerveHead:
 
     def project(self, rows: slice, columns: slice) -> Tensor:
         """That part of the `projection`."""
-        distance = self.offsets_um(self.centre).norm(dim=-1)
-        share = ((EXCLUDED_UM + 200 - distance) / 400).clamp(0, 1)
+        share = ((EXCLUDED_UM + 200 - self._distance_um) / 400).clamp(0, 1)
         upper = self.mz_ez.lerp(self.spline(), share)[rows, columns]
         lower = self.bm.lerp(self.spline("bm"), share)[rows, columns]
         mean = mean_between(self.retina.volume[rows, :, columns], upper, lower)
-        return ((mean - self.retina.dark) / (self.retina.bright - self.retina.dark)).nan_to_num()
+        return self.retina.brightness(mean).nan_to_num()
+
+    @cached_property
+    def _distance_um(self) -> Tensor:
+        return self.offsets_um(self.centre).norm(dim=-1)
 
     @cached_property
     def _splines(self) -> dict[Reference, Heights]:
         return {}
-
-
-def bridge(heights: Heights, known: Tensor, offsets_um: Tensor) -> Heights:
-    """A thin-plate spline through the `known` heights, which keeps each B-scan's own depth."""
-    seen = heights.where(known, torch.nan)
-    motion = (seen - seen.nanmedian(0).values).nanmedian(1, keepdim=True).values.nan_to_num()
-    # Each knot is the median of a cell, so that a slip under a vessel does not bend the spline.
-    y, x = (offsets_um[known] / _KNOT_UM).floor().long().T
-    cells = (y * 2**20 + x).unique(return_inverse=True)[1]
-    counts = cells.bincount()
-    if len(counts) < 6:
-        return heights
-    points = torch.cat([offsets_um / 1000, (heights - motion)[..., None]], -1)[known]
-    groups = points[cells.argsort()].cpu().split(counts.tolist())
-    knots = torch.from_numpy(np.stack([np.median(group.numpy(), 0) for group in groups]))
-    # Each place costs a sum over all knots, so dense or wide scans get a coarser grid.
-    places, factors = offsets_um.movedim(-1, 0) / 1000, []
-    for axis, size in enumerate(heights.shape):
-        length_um = float((offsets_um.select(axis, -1) - offsets_um.select(axis, 0))[0].norm())
-        grid_um = max(_GRID_UM, length_um / _GRID_POINTS)
-        factors.append(pooling_factor(grid_um, length_um / max(size - 1, 1) or None))
-        places = pool(places, factors[-1], axis + 1)
-    fitted = thin_plate_spline(knots[:, :2], knots[:, 2], places.flatten(1).T.cpu())
-    fitted = fitted.reshape(places.shape[1:]).to(heights)
-    for axis, factor in enumerate(factors):
-        fitted = unpool(fitted, factor, heights.shape[axis], axis)
-    return fitted + motion
 
 
 def is_cube(scan: Scan) -> bool:

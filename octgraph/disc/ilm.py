@@ -57,8 +57,7 @@ def _blur_across(work: Workspace, columns: Tensor, sigma_um: float) -> Tensor:
 
 def _blur_along(work: Workspace, columns: Tensor, sigma_um: float) -> Tensor:
     """Brightness from 0 (background) to 1 (the RPE), with less speckle."""
-    columns = gaussian(columns, sigma_um / work.geometry.spacing_x_um, 1)
-    return (columns - work.retina.dark).div_(work.retina.bright - work.retina.dark)
+    return work.retina.brightness(gaussian(columns, sigma_um / work.geometry.spacing_x_um, 1))
 
 
 def _first_tissue(work: Workspace, columns: Tensor, highest: Heights, row_um: float) -> Tensor:

@@ -101,8 +101,7 @@ def _band(work: Workspace, guide: Heights, ilm: Heights, window: tuple[slice, sl
     surface = (to_level(ilm[window], factor) + _SURFACE_UM / row_um - top).clamp(0, rows - 1)
     is_vitreous = torch.arange(rows, device=band.device) < surface[..., None]
     band = torch.where(is_vitreous, gather_band(band, surface, 3).mean(-1, keepdim=True), band)
-    band = (band - work.retina.dark) / (work.retina.bright - work.retina.dark)
-    return gaussian(band, 12 / geometry.spacing_x_um, 1)
+    return gaussian(work.retina.brightness(band), 12 / geometry.spacing_x_um, 1)
 
 
 def _spokes(band: Tensor, places: Tensor, work: Workspace) -> Spokes:

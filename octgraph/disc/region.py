@@ -3,13 +3,13 @@
 import math
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from octgraph.errors import NoRetinaError
+from octgraph.layers.bridge import offsets_um
 from octgraph.layers.locate import Retina, locate_retina
 from octgraph.ops.bands import gather_band
-from octgraph.ops.filters import gaussian
+from octgraph.ops.filters import blur
 from octgraph.ops.resample import pool, pooling_factor
 from octgraph.scan import Geometry, Scan
 
@@ -19,24 +19,13 @@ _MOST_OFFSET_UM = 1800
 def find_hole(retina: Retina, geometry: Geometry) -> tuple[float, float]:
     """The middle (y, x), in voxels, of the widest gap in the bright outer band."""
     gap = (1 - retina.clarity) * retina.inner_visible
-    gap = gaussian(gap, 400 / (geometry.bscan_step_um or math.inf), 0)
-    gap = gaussian(gap, 400 / geometry.spacing_x_um, 1)
+    gap = blur(gap, 400, (geometry.bscan_step_um or math.inf, geometry.spacing_x_um))
     # Of two gaps, such as a disc and a patch of atrophy, the one nearer the middle is meant.
     away = offsets_um(gap, geometry, ((len(gap) - 1) / 2, (gap.shape[1] - 1) / 2)).norm(dim=-1)
     peak = divmod(int((gap / (1 + (away / 2500) ** 4)).argmax()), gap.shape[1])
     core = (gap >= 0.7 * gap[peak]) & (offsets_um(gap, geometry, peak).norm(dim=-1) < 1500)
     y, x = core.nonzero().float().mean(0).tolist()
     return y, x
-
-
-def offsets_um(like: Tensor, geometry: Geometry, origin: tuple[float, float]) -> Tensor:
-    """Each A-scan's (y, x) from `origin`, which is in voxels. Unrelated B-scans all have y = 0."""
-    spacings = geometry.bscan_step_um or 0, geometry.spacing_x_um
-    axes = [
-        (torch.arange(size, device=like.device) - start) * float(spacing)
-        for size, start, spacing in zip(like.shape, origin, spacings, strict=True)
-    ]
-    return torch.stack(torch.meshgrid(axes, indexing="ij"), -1)
 
 
 def shows_disc(scan: Scan, *, solver: str = "pseudoflow") -> bool:
@@ -59,7 +48,7 @@ def shows_disc(scan: Scan, *, solver: str = "pseudoflow") -> bool:
     def under_ilm(top_um: float, bottom_um: float) -> Tensor:
         top, count = retina.ilm[around] + top_um / row_um, round((bottom_um - top_um) / row_um)
         slab = gather_band(retina.volume.mT[around], top, max(1, count)).mean(-1)
-        return (slab - retina.dark) / (retina.bright - retina.dark)
+        return retina.brightness(slab)
 
     gap = retina.clarity[around].mean() - retina.clarity[inside].mean()
     pit_um = (retina.rpe[inside].quantile(0.9) - retina.rpe[around].mean()) * row_um

@@ -115,5 +115,5 @@ def _sample(retina: Retina, y: int, heights: Tensor, z_factor: int) -> Tensor:
     rows = to_level(heights, z_factor).clamp_(0, len(image) - 2)
     upper = rows.long()
     values = image.gather(0, upper).lerp_(image.gather(0, upper + 1), rows - upper)
-    values = ((values - retina.dark) / (retina.bright - retina.dark)).clamp_(-0.3, 1.6)
+    values = retina.brightness(values).clamp_(-0.3, 1.6)
     return values * ((heights >= retina.first_row[y]) & (heights <= retina.last_row[y]))

@@ -56,6 +56,10 @@ class Retina:
     dark: float
     bright: float
 
+    def brightness(self, values: Tensor) -> Tensor:
+        """Values of the volume, on a scale from the background (0) to the brightest bands (1)."""
+        return (values - self.dark).div_(self.bright - self.dark)
+
 
 def locate_retina(scan: Scan, *, solver: str = "pseudoflow") -> Retina:
     """Find the ILM and the bright outer band on a coarse grid, or raise `NoRetinaError`."""

@@ -16,6 +16,7 @@ from scipy import ndimage
 from octgraph.errors import InfeasibleError
 from octgraph.graph import Links, Problem, solve
 from octgraph.layers.pin_costs import image_cost
+from octgraph.ops.gaps import filled
 from octgraph.scan import Scan
 from octgraph.surfaces import SINGLE_LAYERS
 
@@ -140,14 +141,10 @@ class _Window:
 def _filled(heights: Floats, window: _Window, z: float) -> Floats:
     """The window's heights, with each gap filled from nearby and kept between what was seen."""
     seen = heights.astype(np.float64)
-    filled = seen.copy()
-    for values in filled:
-        if (gaps := np.isnan(values)).any() and not gaps.all():
-            nearest = ndimage.distance_transform_edt(gaps, window.spacing_um, False, True)
-            values[:] = values[*nearest]
-    filled = np.fmax(np.nan_to_num(filled, nan=z), np.fmax.accumulate(seen))
-    filled = np.fmin(np.maximum.accumulate(filled), np.fmin.accumulate(seen[::-1])[::-1])
-    return np.where(np.isnan(seen), filled, seen)
+    guess = np.stack([filled(surface, window.spacing_um) for surface in seen])
+    guess = np.fmax(np.nan_to_num(guess, nan=z), np.fmax.accumulate(seen))
+    guess = np.fmin(np.maximum.accumulate(guess), np.fmin.accumulate(seen[::-1])[::-1])
+    return np.where(np.isnan(seen), guess, seen)
 
 
 def _moves(

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octgraph.measure.maps import filled, values_at
+from octgraph.measure.maps import values_at
 from octgraph.measure.thickness import Map
+from octgraph.ops.gaps import filled
 from octgraph.scan import Scan
 
 _RIM_POINTS = 48
@@ -110,9 +111,7 @@ class Canal:
     def under_plane(self, ilm: Map, plane_um: float) -> NDArray[np.bool]:
         """Where that depth is positive. An ILM that is not seen counts as the nearest that is."""
         depth_um, geometry = self.cup_depth_um(ilm, plane_um), self.scan.geometry
-        if np.isnan(depth_um).any():
-            depth_um = filled(depth_um, (geometry.bscan_step_um or 1e4, geometry.spacing_x_um))
-        return depth_um > 0
+        return filled(depth_um, (geometry.bscan_step_um or 1e4, geometry.spacing_x_um)) > 0
 
     def rim_widths_um(self, ilm: Map) -> tuple[Map, Map]:
         """Offsets (y, x) of points on the ring, and from each the shortest way to the ILM."""

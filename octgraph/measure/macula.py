@@ -12,8 +12,9 @@ from octgraph.measure.annulus import measure_annulus
 from octgraph.measure.columns import MACULAR
 from octgraph.measure.etdrs import LEAST_COVERAGE, RADII_UM, SECTORS, Grid, name_sectors, volume_mm3
 from octgraph.measure.fovea import Fovea, find_fovea
-from octgraph.measure.maps import distance_um, filled
+from octgraph.measure.maps import distance_um
 from octgraph.measure.thickness import Map
+from octgraph.ops.gaps import filled
 from octgraph.result import Point
 from octgraph.scan import Geometry
 

@@ -1,4 +1,4 @@
-"""Places and gaps in maps `[y, x]`."""
+"""Distances and values at places in maps `[y, x]`."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,6 @@ def distance_um(shape: Sequence[int], place: Sequence[float], spacing_um: Sequen
     """
     y, x = (np.arange(shape[axis]) * spacing_um[axis] - place[axis] for axis in (0, 1))
     return np.asarray(np.hypot(y[:, None], x))
-
-
-def filled(values: Map, spacing_um: Sequence[float]) -> Map:
-    """The map with each NaN replaced by the nearest value."""
-    nearest = ndimage.distance_transform_edt(np.isnan(values), spacing_um, False, True)
-    return np.asarray(values[tuple(nearest)])
 
 
 def values_at(values: Map, voxels: Map) -> Map:

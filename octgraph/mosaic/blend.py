@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from octgraph.disc.head import bridge
 from octgraph.errors import TooLargeError
 from octgraph.io.pixels import MAX_VOXELS
+from octgraph.layers.bridge import bridge
 from octgraph.mosaic.pose import Pose
 from octgraph.mosaic.views import grid_points
 from octgraph.ops.curves import smooth_curves
@@ -112,8 +112,7 @@ def _reference(scan: Scan, heights: Heights) -> Heights:
     bm, spacing = heights[-1], spacing_of(scan)
     known = bm.isfinite()
     if not known.all():
-        offsets = torch.view_as_real(grid_points(bm.shape, spacing)).flip(-1)
-        bm = bm.where(known, bridge(bm, known, offsets)).nan_to_num(float(bm.nanmedian()))
+        bm = bm.where(known, bridge(bm, known, scan.geometry)).nan_to_num(float(bm.nanmedian()))
     return smooth_curves(bm, known + 0.01, _SMOOTH_UM / spacing[1])
 
 

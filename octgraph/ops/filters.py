@@ -1,4 +1,4 @@
-"""Linear filters along one axis. Beyond either end, the end value repeats."""
+"""Separable linear filters. Beyond either end, the end value repeats."""
 
 import math
 from collections.abc import Sequence
@@ -33,6 +33,11 @@ def gaussian(values: Tensor, sigma: float, dim: int) -> Tensor:
     taps = [math.exp(-0.5 * (step / sigma) ** 2) for step in range(-radius, radius + 1)]
     total = sum(taps)
     return correlate(values, [tap / total for tap in taps], dim)
+
+
+def blur(images: Tensor, sigma: float, spacing: Sequence[float]) -> Tensor:
+    """A Gaussian over the last two axes. `sigma` is in the unit of their `spacing`."""
+    return gaussian(gaussian(images, sigma / spacing[0], -2), sigma / spacing[1], -1)
 
 
 def box(values: Tensor, radius: int, dim: int) -> Tensor:

@@ -1,4 +1,6 @@
-"""Coarser and finer grids, by whole factors."""
+"""Coarser and finer grids, and values between samples."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -61,13 +63,23 @@ def from_level(position: Tensor, factor: int) -> Tensor:
     return (position + 0.5) * factor - 0.5
 
 
+def interpolate(values: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """Linear samples at a fractional index for each of the last two or three axes.
+
+    Beyond the edge, it repeats.
+    """
+    axes = len(indices)
+    channels, sizes = values.shape[:-axes], values.shape[-axes:]
+    shares = [(2 * at + 1) / size - 1 for at, size in zip(indices, sizes, strict=True)]
+    grid = torch.stack(shares[::-1], -1).reshape(*[1] * axes, -1, axes).to(values.dtype)
+    found = grid_sample(values.reshape(1, -1, *sizes), grid, "bilinear", "border", False)
+    return found.reshape(channels + indices[0].shape)
+
+
 def sample(values: Tensor, places: Tensor) -> Tensor:
-    """Interpolate `[y, x, n]` at `places` `[..., 2]`, each (y, x). Beyond the edge, it repeats.
+    """`interpolate` for `[y, x, n]` at `places` `[..., 2]`, each (y, x).
 
     >>> sample(torch.tensor([[[0.0], [4.0]]]), torch.tensor([0.0, 0.25]))
     tensor([1.])
     """
-    grid = (2 * (places + 0.5) / places.new_tensor(values.shape[:2]) - 1).flip(-1)
-    image, grid = values.permute(2, 0, 1)[None], grid.reshape(1, 1, -1, 2).to(values.dtype)
-    found = grid_sample(image, grid, padding_mode="border", align_corners=False)
-    return found[0, :, 0].T.reshape(*places.shape[:-1], -1)
+    return interpolate(values.movedim(-1, 0), places.unbind(-1)).movedim(0, -1)

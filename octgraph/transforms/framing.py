@@ -13,13 +13,13 @@ from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, MapTransform
 from monai.utils import TraceKeys
-from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 from torch.nn import functional
 
 from octgraph.errors import NoRetinaError, SettingError
 from octgraph.layers.locate import locate_retina
 from octgraph.ops.bands import unflatten
+from octgraph.ops.gaps import filled
 from octgraph.surfaces import Heights, Surfaces
 from octgraph.transforms.layers import surface_index
 from octgraph.transforms.tensors import (
@@ -98,13 +98,12 @@ class Flattend(_Framing):
         if self.row is not None and not 0 <= self.row < image.shape[-2]:
             raise SettingError(f"row is {self.row}, but the image has {image.shape[-2]} rows.")
         if heights is None:
-            reference = locate_retina(as_scan(image)).rpe.cpu()
+            reference = locate_retina(as_scan(image)).rpe
         else:
-            reference = Surfaces(heights).heights[self.index].cpu()
-        if (missing := reference.isnan()).all():
+            reference = Surfaces(heights).heights[self.index]
+        if reference.isnan().all():
             raise NoRetinaError(f"{self.surface} is missing everywhere, so it cannot be flattened.")
-        nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
-        rows = reference[tuple(torch.from_numpy(nearest).long())].round().long()
+        rows = torch.from_numpy(filled(reference.float().numpy(force=True), (1, 1))).round().long()
         return {"shifts": (rows.median() if self.row is None else self.row) - rows}
 
     def move(self, tensor: Tensor, plan: Mapping[str, Any], *, back: bool) -> Tensor:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from octgraph.ops.filters import blur
 from octgraph.scan import Scan, Spacing, spacing_of
 from octgraph.surfaces import SURFACES, Surfaces
-from octgraph.vessels.projections import POLARITY, blur, projections
+from octgraph.vessels.projections import POLARITY, projections
 
 _BACKGROUND_UM, _GRAIN_UM, _PATCH_UM = 250, 30, 200
 _CLEAR_SHARE = 0.2  # of a B-scan, which is all that a vessel along it may leave free

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from octgraph.ops.filters import blur
 from octgraph.scan import Spacing
-from octgraph.vessels.projections import blur
 
 _SCALES_UM = (15, 30, 55, 100, 200)
 _LINES_UM = ((18, 60), (18, 130), (36, 130))  # across and along

@@ -1,18 +1,16 @@
 """The slabs of the retina in which vessels show, seen from above (thesis 5.1.4)."""
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from octgraph.errors import check_choice
-from octgraph.ops.bands import gather_band
-from octgraph.ops.filters import gaussian
-from octgraph.ops.slabs import by_slabs, slab_rows
-from octgraph.scan import Scan, Spacing, Volume, spacing_of
+from octgraph.ops.filters import blur
+from octgraph.ops.gaps import filled
+from octgraph.ops.projection import slice_means
+from octgraph.scan import Scan, Spacing, spacing_of
 from octgraph.surfaces import SURFACES, Heights, Surfaces
 
 POLARITY = {"shadow": -1, "body": 1, "outer": -1, "ganglion": 1, "deep": -1}
@@ -51,44 +49,18 @@ def projections(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:
     return torch.stack(images).where(seen, torch.nan)
 
 
-def slice_means(volume: Volume, top: Heights, thickness: Tensor, *, count: int) -> Tensor:
-    """The means `[y, x, count]` of slices, each `thickness` `[y, x]` voxels thick, from `top` down.
-
-    A voxel counts by the share of it that lies in the slice.
-    """
-
-    def means(images: Tensor, start: Tensor, step: Tensor) -> Tensor:
-        edges = start.remainder(1)[..., None] + step[..., None] * torch.arange(count + 1).to(step)
-        whole = edges.long()
-        band = gather_band(images.mT, start.floor().long(), int(whole.max()) + 1).float()
-        above = band.cumsum(-1).gather(-1, whole) + (edges - whole - 1) * band.gather(-1, whole)
-        return above.diff(dim=-1) / step[..., None]
-
-    rows = slab_rows(volume.shape[2] * math.ceil(count * float(thickness.max())), volume)
-    return by_slabs(means, volume, top + 0.5, thickness, rows=rows)
-
-
 def bridge_shadows(surfaces: Surfaces, spacing: Spacing) -> tuple[dict[str, Heights], Tensor]:
     """Finite surfaces, and where they can be believed: all but gaps too wide for a shadow."""
     heights = dict(zip(SURFACES, surfaces.heights.float(), strict=True))
     ilm = fill(heights["ilm"], spacing)
-    filled = {"ilm": ilm} | {n: ilm + fill(heights[n] - ilm, spacing) for n in _USED_SURFACES}
+    finite = {"ilm": ilm} | {n: ilm + fill(heights[n] - ilm, spacing) for n in _USED_SURFACES}
     gap = heights["mz_ez"].isnan().numpy(force=True)
     if not gap.all():
         core = distance_transform_edt(gap, spacing) > _WIDEST_SHADOW_UM / 2
         gap &= core.any() and distance_transform_edt(~core, spacing) < _WIDEST_SHADOW_UM
-    return filled, heights["ilm"].isfinite() & ~torch.from_numpy(gap).to(ilm.device)
+    return finite, heights["ilm"].isfinite() & ~torch.from_numpy(gap).to(ilm.device)
 
 
 def fill(values: Tensor, spacing: Spacing) -> Tensor:
     """A map `[y, x]` with each NaN replaced by the nearest value, or by 0 if there is none."""
-    missing = values.isnan().numpy(force=True)
-    if missing.any():
-        nearest = distance_transform_edt(missing, spacing, False, return_indices=True)
-        values = values[tuple(torch.from_numpy(nearest.astype(np.int64)))]
-    return values.nan_to_num()
-
-
-def blur(images: Tensor, sigma_um: float, spacing: Spacing) -> Tensor:
-    """A Gaussian over the last two axes, (y, x)."""
-    return gaussian(gaussian(images, sigma_um / spacing[0], -2), sigma_um / spacing[1], -1)
+    return torch.from_numpy(filled(values.numpy(force=True), spacing)).to(values).nan_to_num()

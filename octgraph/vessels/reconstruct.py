@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from octgraph.disc.head import bridge
 from octgraph.errors import SettingError, check_choice, check_range
-from octgraph.ops.filters import gaussian
+from octgraph.layers.bridge import bridge
+from octgraph.ops.filters import blur, gaussian
 from octgraph.ops.meshes import Floats, Mesh
 from octgraph.scan import Scan, spacing_of
 from octgraph.surfaces import Surfaces
 from octgraph.vessels.centrelines import Centrelines
 from octgraph.vessels.evidence import evidence
 from octgraph.vessels.initial import at_depth, ribbons, sink, tubes
-from octgraph.vessels.projections import USUAL_PROJECTIONS, blur, bridge_shadows, fill, projections
+from octgraph.vessels.projections import USUAL_PROJECTIONS, bridge_shadows, fill, projections
 from octgraph.vessels.search import Columns, gradient_cost, wall_cost
 from octgraph.vessels.skeleton import trace
 from octgraph.vessels.slab import Slab
@@ -113,8 +113,7 @@ class MeshSearch:
         self, scan: Scan, depths: dict[str, Tensor], mask: Tensor, lines: Centrelines, seen: Tensor
     ) -> _Start:
         """The thesis's ribbons at mid-retina, in a slab flat at a spline through `mz_ez`."""
-        indices = torch.ones_like(seen).nonzero().unflatten(0, seen.shape)
-        spline = bridge(depths["mz_ez"], seen, indices * depths["ilm"].new_tensor(spacing_of(scan)))
+        spline = bridge(depths["mz_ez"], seen, scan.geometry)
         height = float((spline - depths["ilm"])[seen].max().clamp(0, 1000))
         slab = Slab.cut(scan, spline - height, height + 100, row_um=self.voxel_um)
         middle = (depths["ilm"] + depths["mz_ez"]) / 2 - slab.top_um

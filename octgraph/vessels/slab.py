@@ -1,19 +1,17 @@
 """The inner retina, flattened and resampled (thesis 5.1.2 and 5.1.4)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample
 
-from octgraph.ops.filters import gaussian
+from octgraph.ops.filters import blur, gaussian
 from octgraph.ops.meshes import Floats
-from octgraph.ops.resample import pool, pooling_factor, to_level
+from octgraph.ops.projection import slice_means
+from octgraph.ops.resample import interpolate, pool, pooling_factor, to_level
 from octgraph.ops.slabs import by_slabs
 from octgraph.scan import Scan, Spacing, spacing_of
-from octgraph.vessels.projections import blur, slice_means
 
 _BACKGROUND_UM = 130
 
@@ -68,29 +66,19 @@ class Slab:
         """Trilinear samples at `places` `[..., 3]`."""
         y, z, x = self.values.new_tensor(places).unbind(-1)
         indices = z / self.row_um, y / self.spacing[0], to_level(x / self.spacing[1], self.merged)
-        return _interpolate(self.values, indices)
+        return interpolate(self.values, indices).numpy(force=True)
 
     def profiles(self, places: Floats) -> Floats:
         """All the rows `[place, row]` at `places` `[place, 3]`."""
         y, _, x = self.values.new_tensor(places).unbind(-1)
         indices = y / self.spacing[0], to_level(x / self.spacing[1], self.merged)
-        return _interpolate(self.values, indices).T
+        return interpolate(self.values, indices).numpy(force=True).T
 
     def under(self, image: Tensor, places: Floats) -> Floats:
         """Bilinear samples of a map `[y, x]` of the scan at `places` `[..., 3]`."""
         y, _, x = image.new_tensor(places).unbind(-1)
-        return _interpolate(image, (y / self.spacing[0], x / self.spacing[1]))
+        return interpolate(image, (y / self.spacing[0], x / self.spacing[1])).numpy(force=True)
 
     def to_scan(self, places: Floats) -> Floats:
         """Undo the flattening, so that z is measured from the scan's first row."""
         return np.asarray(places + self.under(self.top_um, places)[..., None] * (0, 1, 0))
-
-
-def _interpolate(values: Tensor, indices: Sequence[Tensor]) -> Floats:
-    """Samples at a fractional index for each of the last axes. The edges repeat."""
-    axes = len(indices)
-    channels, sizes = values.shape[:-axes], values.shape[-axes:]
-    shares = [(2 * at + 1) / size - 1 for at, size in zip(indices, sizes, strict=True)]
-    grid = torch.stack(shares[::-1], -1).reshape(*[1] * axes, -1, axes)
-    found = grid_sample(values.reshape(1, -1, *sizes), grid, "bilinear", "border", False)
-    return found.reshape(*channels, *indices[0].shape).numpy(force=True)
