@@ -112,6 +112,8 @@ def _run(name, overload, /, *args, **kwargs):
         return original
 
     result = op(*lower(args), **{key: lower(value) for key, value in kwargs.items()})
+    if name == "_fft_c2r":
+        _check_hermitian(_to_cpu(args[0]), result, *args[1:3])
     if name in _ADD_IN_ANOTHER_ORDER and result.dtype == torch.float32:
         result.view(torch.int32).bitwise_xor_(result != result.round())  # whole sums are exact
     return lift(result)
@@ -137,6 +139,13 @@ def _check(name, op, args, kwargs):
         raise RuntimeError(f"{op}: Expected all tensors to be on one device, but one is on the cpu")
     if name.startswith(_NEED_FLOATS) and not (args[0].is_floating_point() or args[0].is_complex()):
         raise NotImplementedError(f"{op} is not implemented for {args[0].dtype} on a GPU")
+
+
+def _check_hermitian(spectrum, signal, dim, normalization):
+    """The CPU drops the part of a spectrum that no real signal has. cuFFT's answer is undefined."""
+    again = torch.fft.rfftn(signal, dim=dim, norm=("forward", "ortho", "backward")[normalization])
+    if (again - spectrum).abs().max() > 1e-4 * spectrum.abs().max():
+        raise RuntimeError("The input of an inverse real FFT must be Hermitian on a GPU")
 
 
 def _to_cpu(tensor):

@@ -25,7 +25,9 @@ def quantiles(scores: Tensor) -> Tensor:
     shares = (torch.arange(QUANTILES, device=scores.device) + 0.5) / QUANTILES
     shares = shares.expand(*above.shape[:-1], -1).contiguous()
     rows = torch.searchsorted(above, shares).clamp_(max=above.shape[-1] - 1)
-    return rows + 0.5 - (above.gather(-1, rows) - shares) / probability.gather(-1, rows)
+    # A GPU sums in parallel, so `above` may pass a share by its last bit in an empty row.
+    held = probability.gather(-1, rows).clamp_(min=1e-7)
+    return rows + 0.5 - (above.gather(-1, rows) - shares) / held
 
 
 def expected_error(belief: Tensor, heights: Tensor) -> Tensor:

@@ -76,5 +76,10 @@ class _Spectrum:
         self.values = self.values.sum(0, keepdim=True)
 
     def filtered(self, response: Tensor) -> Tensor:
-        image: Tensor = torch.fft.irfft2(self.values * response, self.size)
+        product = self.values * response
+        if not product.is_cpu:
+            # The CPU drops what no real image has in the end columns. cuFFT's answer is undefined.
+            ends = product[..., :: product.shape[-1] - 1]
+            ends.copy_((ends + ends.flip(-2).roll(1, -2).conj()) / 2)
+        image: Tensor = torch.fft.irfft2(product, self.size)
         return image[:, : self.height, : self.width]

@@ -71,3 +71,12 @@ def test_heights_that_are_not_in_the_image_teach_nothing(height):
     loss.backward()
     assert loss.item() == pytest.approx(0, abs=1e-6)
     assert scores.grad.abs().max() < 1e-6
+
+
+def test_a_parallel_sum_cannot_throw_the_median_out_of_the_image(monkeypatch):
+    """A GPU's running sum may rise by its last bit in a row that holds next to nothing."""
+    exact, last_bit = torch.Tensor.cumsum, torch.where(torch.arange(80) < 40, -6e-8, 6e-8)
+    monkeypatch.setattr(torch.Tensor, "cumsum", lambda *args: exact(*args) + last_bit)
+    scores = torch.full((1, 1, 80, 1), -40.0)
+    scores[0, 0, [20, 60]] = 0
+    assert 20 <= quantiles(scores)[..., QUANTILES // 2].item() <= 60
