@@ -18,8 +18,8 @@ from octgraph.errors import InputError, NoRetinaError
 from octgraph.io.exports import chosen_formats
 from octgraph.io.facts import contradictions, estimates
 from octgraph.io.reading import read
+from octgraph.measure.disc import measure_disc
 from octgraph.measure.macula import measure_macula
-from octgraph.measure.nerve_head import measure_nerve_head
 from octgraph.measure.quality import assess
 from octgraph.measure.thickness import thickness_maps
 from octgraph.measure.uneven import on_even_rows
@@ -125,7 +125,7 @@ class Analyser:
         found = Result(
             scan=replace(scan, geometry=there.geometry),
             surfaces=surfaces,
-            disc=outlined[0] if outlined else None,
+            disc=outlined.disc if outlined else None,
             vessels=vessels,
             config=deepcopy(self.settings),
             seconds=watch.seconds,
@@ -150,7 +150,7 @@ def measure(found: Result) -> Result:
     macula = measure_macula(
         thickness, geometry, centre=found.config["grid"]["centre"], placed=found.placed_fovea
     )
-    head = measure_nerve_head(found.scan, quality.surfaces, found.disc, plane_um=found.cup_plane_um)
+    disc = measure_disc(found.scan, quality.surfaces, found.disc, plane_um=found.cup_plane_um)
     vessels = measure_vessels(found.vessels, geometry)
     unsought = too_sparse(found.scan) if found.config.get("vessels") else None
     return replace(
@@ -158,18 +158,18 @@ def measure(found: Result) -> Result:
         measurements={
             **quality.measurements,
             **macula.measurements,
-            **head.measurements,
+            **disc.measurements,
             **vessels,
         },
-        rnfl_profile_um=head.rnfl_profile_um,
+        rnfl_profile_um=disc.rnfl_profile_um,
         fovea=macula.fovea,
         grid_centre=macula.grid_centre,
         reasons=(
             *contradictions(geometry.sources),
             *quality.reasons,
             *macula.reasons,
-            *head.reasons,
+            *disc.reasons,
         ),
-        notes=(*macula.notes, *head.notes, *filter(None, [unsought]), *estimates(geometry.sources)),
+        notes=(*macula.notes, *disc.notes, *filter(None, [unsought]), *estimates(geometry.sources)),
         seconds={**found.seconds, "measure": time.perf_counter() - started},
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from octgraph.disc.head import NerveHead, find_nerve_head, is_cube
 from octgraph.disc.ilm import follow_cup, where_seen
@@ -16,6 +16,13 @@ from octgraph.scan import Scan
 from octgraph.surfaces import Heights, Surfaces
 
 _LEAST_SEEN = 0.3
+
+
+class Outlined(NamedTuple):
+    """A disc with its opening, and the ILM down to the floor of its cup."""
+
+    disc: Disc
+    ilm: Heights
 
 
 class Outliner(Protocol):
@@ -42,38 +49,38 @@ def with_region(scan: Scan, *, solver: str = "pseudoflow") -> Scan:
     return replace(scan, geometry=replace(geometry, region="disc", sources=sources))
 
 
-def find_disc(scan: Scan, model: Outliner) -> tuple[Disc, Heights] | None:
-    """The disc with its opening, and the ILM, if the scan is one in which they can be found."""
+def find_disc(scan: Scan, model: Outliner) -> Outlined | None:
+    """The disc, if the scan is one in which its opening can be found."""
     if scan.geometry.region != "disc" or not (is_cube(scan) or _is_star(scan)):
         return None
-    disc, ilm = _in_cube(scan, model) if is_cube(scan) else _in_star(scan, model)
-    return (disc, ilm) if disc.seen >= _LEAST_SEEN else None
+    found = _in_cube(scan, model) if is_cube(scan) else _in_star(scan, model)
+    return found if found.disc.seen >= _LEAST_SEEN else None
 
 
 def segment_about_disc(
-    scan: Scan, layers: Callable[[list[Scan]], list[Surfaces]], found: tuple[Disc, Heights] | None
+    scan: Scan, layers: Callable[[list[Scan]], list[Surfaces]], found: Outlined | None
 ) -> Surfaces:
     """The layer model's surfaces, corrected for the disc that `find_disc` found, if any."""
-    if found is None or found[0].opening is None:
+    if found is None or found.disc.opening is None:
         return layers([scan])[0]
-    points, ilm = found[0].opening, found[1]
+    points, ilm = found.disc.opening, found.ilm
     return open_layers(layers([fill_opening(scan, points)])[0], scan, points, ilm)
 
 
-def _in_cube(scan: Scan, model: Outliner) -> tuple[Disc, Heights]:
+def _in_cube(scan: Scan, model: Outliner) -> Outlined:
     head = find_nerve_head(scan, solver=model.solver)
     disc = model.outline(head)
     if disc.opening is None:
         disc = Disc(disc.disc, disc.cup, *find_opening(head))
-    return disc, where_seen(head.ilm, head.retina)
+    return Outlined(disc, where_seen(head.ilm, head.retina))
 
 
-def _in_star(scan: Scan, model: Outliner) -> tuple[Disc, Heights]:
+def _in_star(scan: Scan, model: Outliner) -> Outlined:
     work = prepare(scan, solver=model.solver)
     ilm = follow_cup(work)
     opening = find_radial_opening(work, ilm, bscan_angles(scan))
     ilm = where_seen(ilm, work.retina)
-    return disc_within(opening, scan, ilm, model.plane_um), ilm
+    return Outlined(disc_within(opening, scan, ilm, model.plane_um), ilm)
 
 
 def _is_star(scan: Scan) -> bool:

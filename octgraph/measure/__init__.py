@@ -1,1 +1,1 @@
-"""What clinics and trials measure, from surfaces."""
+"""What clinics and trials measure, and how far two findings lie apart."""

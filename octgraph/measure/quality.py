@@ -52,7 +52,7 @@ def assess(scan: Scan, surfaces: Surfaces, disc: Disc | None = None) -> Quality:
     ends = surfaces.heights[[0, -1]].to(volume.device, torch.float32)
     signal = measure_signal(volume, geometry, ends[0], ends[1], first_row)
     ilm, bm = surfaces["ilm"], surfaces["bm"]
-    judged = ~_nerve_head(scan, disc)
+    judged = ~_near_disc(scan, disc)
     retina_um = np.where(judged, bm - ilm, np.nan) * np.float32(geometry.spacing_z_um)
 
     unseen = judged & np.isnan(retina_um)
@@ -133,7 +133,7 @@ def _doubts(retina_um: Map, surfaces: Surfaces, geometry: Geometry) -> Iterator[
             yield f"The model is unsure of the surfaces in {_percent(share)}."
 
 
-def _nerve_head(scan: Scan, disc: Disc | None) -> Mask:
+def _near_disc(scan: Scan, disc: Disc | None) -> Mask:
     """The A-scans in and beside the disc, where a retina is not to be expected."""
     geometry, shape = scan.geometry, scan.volume.shape[::2]
     spacing_um = (geometry.bscan_step_um or 1e6, geometry.spacing_x_um)

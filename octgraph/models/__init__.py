@@ -1,1 +1,1 @@
-"""Layer models: thin `nn.Module`s over the methods."""
+"""Layer, disc and vessel models: thin `nn.Module`s over the methods, and how they are saved."""

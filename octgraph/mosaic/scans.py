@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from octgraph.errors import InputError, NoMatchError
-from octgraph.measure.nerve_head import measure_nerve_head
+from octgraph.measure.disc import measure_disc
 from octgraph.measure.quality import assess
 from octgraph.measure.sectors import SIX
 from octgraph.measure.thickness import Map, thickness_maps
@@ -162,8 +162,8 @@ def _sectors(result: Result, rise_deg: float) -> dict[str, float]:
     """The disc's six sectors, turned to lie about the axis."""
     if math.isnan(rise_deg):
         return dict.fromkeys(_SECTOR_COLUMNS, math.nan)
-    head = measure_nerve_head(result.scan, result.surfaces, result.disc, axis_degrees=-rise_deg)
-    return {column: head.measurements[column] for column in _SECTOR_COLUMNS}
+    turned = measure_disc(result.scan, result.surfaces, result.disc, axis_degrees=-rise_deg)
+    return {column: turned.measurements[column] for column in _SECTOR_COLUMNS}
 
 
 def _axis(fovea: complex | None, disc: complex | None, pose: Pose) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""A tree of retinal vessels, with their bodies and shadows."""
+"""Quick vessels for eyes whose layers matter. `vasculature` grows those with a known truth."""
 
 from dataclasses import replace
 

@@ -6,7 +6,7 @@ import torch
 from octgraph.disc.atrophy import cross_atrophy
 from octgraph.disc.finding import find_disc
 from octgraph.disc.ring import ABOVE_UM, BELOW_UM, REACH_UM, ROW_UM, STEP_UM, Spokes, find_ring
-from octgraph.measure.nerve_head import measure_nerve_head
+from octgraph.measure.disc import measure_disc
 from octgraph.models.bmo import BmoModel
 from octgraph.simulate import simulate_disc
 
@@ -52,5 +52,5 @@ def test_atrophy_is_not_counted_as_disc_and_asks_for_review(seed, has_atrophy):
     scan, surfaces, truth = simulate_disc(seed, scanner="small_disc")
     disc, _ = find_disc(scan, BmoModel())
     assert int(disc.disc.sum()) == pytest.approx(int(truth.disc.sum()), rel=0.08)
-    reasons = measure_nerve_head(scan, surfaces, disc).reasons
+    reasons = measure_disc(scan, surfaces, disc).reasons
     assert ["atrophy" in reason for reason in reasons] == [True] * has_atrophy

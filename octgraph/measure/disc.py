@@ -44,7 +44,7 @@ COLUMNS = (
 
 
 @dataclass
-class NerveHeadMeasures:
+class DiscMeasures:
     """The fields of `Result` that are measured here."""
 
     measurements: dict[str, float] = field(default_factory=lambda: dict.fromkeys(COLUMNS, math.nan))
@@ -53,19 +53,19 @@ class NerveHeadMeasures:
     notes: list[str] = field(default_factory=list)
 
 
-def measure_nerve_head(
+def measure_disc(
     scan: Scan,
     surfaces: Surfaces,
     disc: Disc | None,
     *,
     plane_um: float = CUP_PLANE_UM,
     axis_degrees: float = 0.0,
-) -> NerveHeadMeasures:
+) -> DiscMeasures:
     """Every column of `COLUMNS`.
 
     The six sectors turn with `axis_degrees`, the bearing of the fovea from the disc.
     """
-    found, geometry = NerveHeadMeasures(), scan.geometry
+    found, geometry = DiscMeasures(), scan.geometry
     if geometry.region != "disc":
         return found
     rnfl_um = (surfaces["rnfl_gcl"] - surfaces["ilm"]) * geometry.spacing_z_um
@@ -122,7 +122,7 @@ def _doubts(disc: Disc, canal: Canal) -> Iterator[str]:
 
 
 def _measure_rim(
-    found: NerveHeadMeasures, canal: Canal, ilm: Map, axis_degrees: float, *, sided: bool
+    found: DiscMeasures, canal: Canal, ilm: Map, axis_degrees: float, *, sided: bool
 ) -> None:
     offsets, widths_um = canal.rim_widths_um(ilm)
     degrees = bearings(offsets, canal.scan.geometry.eye) - axis_degrees
@@ -133,7 +133,7 @@ def _measure_rim(
 
 
 def _measure_cup(
-    found: NerveHeadMeasures, canal: Canal, disc: Disc, depth_um: Map, is_oriented: bool
+    found: DiscMeasures, canal: Canal, disc: Disc, depth_um: Map, is_oriented: bool
 ) -> None:
     whole, cup = disc.disc.numpy(force=True), disc.cup.numpy(force=True)
     if not whole.any():
@@ -189,7 +189,7 @@ def _circle(canal: Canal, values: Map) -> Map:
 
 
 def _measure_circle_scan(
-    found: NerveHeadMeasures, rnfl_um: Map, spacing_um: float, axis_degrees: float
+    found: DiscMeasures, rnfl_um: Map, spacing_um: float, axis_degrees: float
 ) -> None:
     if len(rnfl_um) > 1:
         found.notes.append("A circle scan must be one B-scan: give each circle on its own.")
@@ -208,7 +208,7 @@ def _measure_circle_scan(
 
 
 def _measure_rnfl(
-    found: NerveHeadMeasures, profile_um: Map, across_um: float, axis_degrees: float, *, sided: bool
+    found: DiscMeasures, profile_um: Map, across_um: float, axis_degrees: float, *, sided: bool
 ) -> None:
     found.rnfl_profile_um = profile_um if sided and np.isfinite(profile_um).any() else None
     found.measurements["rnfl_circle_diameter_um"] = across_um

@@ -9,7 +9,7 @@ import torch
 
 from octgraph.disc.margin import disc_within
 from octgraph.disc.opening import Opening
-from octgraph.measure.nerve_head import COLUMNS, measure_nerve_head
+from octgraph.measure.disc import COLUMNS, measure_disc
 from octgraph.measure.sectors import QUADRANTS, SIX
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces
@@ -63,7 +63,7 @@ def measured(eye, pattern, *, ilm=bowl, tilt=0.1, oval=(DISC_Y, DISC_X), crop=0,
     )
     opening = Opening(torch.tensor(np.stack(points, 1)), 1.0)
     disc = disc_within(opening, scan, surfaces.heights[0], 150)
-    return measure_nerve_head(scan, surfaces, disc, **options)
+    return measure_disc(scan, surfaces, disc, **options)
 
 
 EVERY_SCAN = pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_a_circle_scan_runs_tsnit_in_either_eye(eye):
     heights[1:] = torch.tensor(fibres(np.arange(768) * 360 / 768) / Z_UM)
     facts = {"pattern": "circle", "region": "disc", "eye": eye}
     scan = Scan(torch.zeros(1, 1, 768), Geometry(spacing_x_um=14.0, spacing_z_um=Z_UM, **facts))
-    found = measure_nerve_head(scan, Surfaces(heights), None)
+    found = measure_disc(scan, Surfaces(heights), None)
     check_fibres(found)
     assert found.measurements["rnfl_circle_diameter_um"] == pytest.approx(768 * 14 / math.pi)
     assert not found.reasons
@@ -135,7 +135,7 @@ def test_a_circle_scan_runs_tsnit_in_either_eye(eye):
 def test_a_macular_line_that_is_called_a_circle_needs_review():
     geometry = Geometry(spacing_x_um=11.7, spacing_z_um=Z_UM, pattern="circle", region="disc")
     scan = Scan(torch.zeros(1, 1, 512), geometry)
-    [reason] = measure_nerve_head(scan, Surfaces(torch.zeros(11, 1, 512)), None).reasons
+    [reason] = measure_disc(scan, Surfaces(torch.zeros(11, 1, 512)), None).reasons
     assert "1.9 mm across" in reason
 
 

@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
-from scipy import ndimage
 
-from octgraph.disc.pin import pin_margin
 from octgraph.layers.pin import Pin, pin_surface
 from octgraph.scan import Geometry, Scan
 from octgraph.simulate import simulate_eye
@@ -100,14 +98,3 @@ def test_a_circle_has_no_seam(eye):
     )
     assert new[0, 0, -1] < heights[0, 0, -1] - 5
     np.testing.assert_allclose(new[0, 0, 1:], new[0, 0, :0:-1], atol=1e-3)
-
-
-@pytest.mark.parametrize("point", [(50, 82), (50, 62), (22, 50), (33, 28)])
-def test_the_margin_meets_the_point_and_its_far_side_stays(point):
-    offsets = np.indices((100, 100)) - 50
-    mask = np.hypot(*offsets) < 20
-    new = pin_margin(mask, point, (30, 30))
-    edge = np.argwhere(new & ~ndimage.binary_erosion(new))
-    assert np.hypot(*(edge - point).T).min() <= 1.5
-    behind = np.tensordot(np.subtract(point, 50), offsets, 1) < 0
-    np.testing.assert_array_equal(new[behind], mask[behind])
