@@ -1,10 +1,11 @@
-"""The one interface of all disc models."""
+"""The interface of all disc models, and what those that classify A-scans share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from torch import nn
+from torch import Tensor, nn
 
+from octgraph.disc.features import FEATURES, Window, describe
 from octgraph.disc.head import NerveHead, find_nerve_head
 from octgraph.optic_disc import CUP_PLANE_UM, Disc
 from octgraph.scan import Scan
@@ -27,3 +28,21 @@ class DiscModel(nn.Module, ABC):
     @abstractmethod
     def outline(self, head: NerveHead) -> Disc:
         """The disc of a scan whose three surfaces are known."""
+
+
+class WindowModel(DiscModel):
+    """A disc model that sees only the maps of a `Window`, and learns from labelled ones."""
+
+    example_settings: Sequence[str] = FEATURES
+    """Examples hold every feature, so all these models share their cache."""
+
+    def outline(self, head: NerveHead) -> Disc:
+        return self.outline_window(describe(head))
+
+    @abstractmethod
+    def outline_window(self, window: Window) -> Disc:
+        """The disc of a scan whose features are known."""
+
+    def examples(self, window: Window, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The maps `[1, feature, h, w]`, and the scan's disc and cup `[1, 2, h, w]` on them."""
+        return window.maps[None], window.cut(labels)[None]

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from octgraph.disc.features import FEATURE_SETS, Window
 from octgraph.errors import SettingError
-from octgraph.models.cup import WindowModel
+from octgraph.models.disc import WindowModel
 from octgraph.models.saved import load_weights
 from octgraph.ops.hulls import largest_piece
 from octgraph.optic_disc import Disc

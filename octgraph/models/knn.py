@@ -11,7 +11,7 @@ from octgraph.disc.classify import Context, classify, smooth_by_hulls
 from octgraph.disc.features import FEATURE_SETS, FEATURES, Window
 from octgraph.disc.selection import Labelled, Rehearsal, draw_points, scales, select_forward
 from octgraph.errors import SettingError, check_choice
-from octgraph.models.cup import WindowModel
+from octgraph.models.disc import WindowModel
 from octgraph.models.fitting import Sample, Tried
 from octgraph.models.saved import load_weights
 from octgraph.optic_disc import Disc

@@ -26,7 +26,7 @@ from octgraph.io.labels.disc import read_disc_labels, read_points
 from octgraph.io.manifest import Entry
 from octgraph.measure.agreement import Tally
 from octgraph.measure.outlines import disc_errors, distances_to_outline
-from octgraph.models.cup import WindowModel
+from octgraph.models.disc import WindowModel
 from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import Surfaces
 
