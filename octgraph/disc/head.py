@@ -115,7 +115,8 @@ class NerveHead:
 
     @cached_property
     def _distance_um(self) -> Tensor:
-        return self.offsets_um(self.centre).norm(dim=-1)
+        distance: Tensor = self.offsets_um(self.centre).norm(dim=-1)
+        return distance
 
     @cached_property
     def _splines(self) -> dict[Reference, Heights]:
