@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,8 @@ from octgraph.io.atomic import replacing
 from octgraph.io.provenance import digest
 
 _HEX = "[0-9a-f]" * 32
+_ENTRY = "octgraph-{}.safetensors"
+"""Only such files are pruned. The folder may hold others that are named by a hash."""
 _CLOCK_SLACK_S = 600
 """The nodes of a cluster may disagree with its file server about the time."""
 
@@ -33,10 +35,9 @@ class Cache:
 
     def file(self, key: object, compute: Callable[[], Mapping[str, Tensor]]) -> Path:
         """The file with the tensors for `key`, which are computed if they are not there whole."""
-        path = self.folder / f"{digest(key)}.safetensors"
+        path = self.folder / _ENTRY.format(digest(key))
         try:
             safetensors.safe_open(path, "pt")
-            os.utime(path)  # The time of its last use, for pruning.
         except (OSError, safetensors.SafetensorError):
             tensors = compute()
             try:
@@ -46,6 +47,8 @@ class Cache:
                 raise SettingError(
                     f"The cache {self.folder} cannot be written: {error}. Give data.cache=FOLDER."
                 ) from error
+        with suppress(OSError):  # It may be someone else's.
+            os.utime(path)  # The time of its last use, for pruning.
         return path
 
     def load(self, key: object, compute: Callable[[], Mapping[str, Tensor]]) -> dict[str, Tensor]:
@@ -71,7 +74,7 @@ class Cache:
                 yield
         finally:
             mark.unlink(missing_ok=True)
-        with FileLock(pruning):
+        with suppress(OSError), FileLock(pruning):  # A run that has finished must not fail here.
             self._prune(limit_bytes, began)
 
     def _prune(self, limit_bytes: float, in_use_since: int) -> None:
@@ -82,7 +85,7 @@ class Cache:
                 mark.unlink(missing_ok=True)  # Its run was killed.
             except Timeout:
                 in_use_since = min(in_use_since, int(mark.stem.partition("-")[0]))
-        entries = [(path.stat(), path) for path in self.folder.glob(f"{_HEX}.safetensors")]
+        entries = [(path.stat(), path) for path in self.folder.glob(_ENTRY.format(_HEX))]
         size = sum(state.st_size for state, _ in entries)
         for state, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
             if size > limit_bytes and path.stat().st_mtime < in_use_since - _CLOCK_SLACK_S:

@@ -41,8 +41,8 @@ def test_the_digest_of_code_follows_imports_and_ignores_comments(tmp_path, monke
 def test_pruning_takes_the_longest_unused_and_spares_what_runs_use(tmp_path, monkeypatch):
     cache, now = Cache(tmp_path / "examples"), time.time()
     paths = [cache.file(day, lambda: {"x": torch.zeros(1000)}) for day in range(5)]
-    (cache.folder / "mine.safetensors").write_bytes(bytes(10**5))
-    for day, path in enumerate([cache.folder / "mine.safetensors", *paths]):
+    (mine := cache.folder / f"{'5d41' * 8}.safetensors").write_bytes(bytes(10**5))
+    for day, path in enumerate([mine, *paths]):
         os.utime(path, (0, now - (10 - day) * 86_400))
 
     def run(limit_bytes, *keys):
@@ -60,4 +60,24 @@ def test_pruning_takes_the_longest_unused_and_spares_what_runs_use(tmp_path, mon
     (killed := cache.folder / f"1-{'a' * 32}.run").touch()
     assert run(0) == [0]
     assert not killed.exists()
-    assert (cache.folder / "mine.safetensors").exists()
+    assert mine.exists()
+
+
+def test_another_users_entries_are_read_and_left(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    cache = Cache(tmp_path / "examples")
+    os.utime(cache.file("key", lambda: {"x": torch.ones(1)}), (0, 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "utime", refuse)
+        assert cache.load("key", lambda: {"x": torch.zeros(1)})["x"] == 1
+    unlink = Path.unlink
+    monkeypatch.setattr(
+        Path,
+        "unlink",
+        lambda at, **how: (refuse if at.suffix == ".safetensors" else unlink)(at, **how),
+    )
+    with cache.in_use(0):
+        pass
+    assert len(list(cache.folder.glob("*.safetensors"))) == 1
