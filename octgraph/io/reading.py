@@ -67,11 +67,10 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts], prefix: str
     stored = choose_scan(scans, path, series)
     series = series if len(scans) > 1 else None
     facts, sources = settle({**stored.rounded_facts(), **told})
-    # Heidelberg's raw files hold intensities, which no export has put on a curve.
-    is_exported = facts.pop("greys", None) and reader_of(path) not in ("vol", "e2e")
-    variant = [f"#{series}"] * bool(series) + ["heyex"] * bool(is_exported)
-    content, sha256 = _load(stored, path, variant)
-    if is_exported:
+    content, sha256 = _load(stored, path, series)
+    if not (facts.pop("greys", None) and _may_be_heyex(stored, path)):
+        sources.pop("greys", None)  # It is among the sources only if the curve was undone.
+    else:
         if content.pixels.dtype != np.uint8:
             raise InputError(f"{path} is not in 8 bits, so it cannot have greys=heyex.")
         content = replace(content, pixels=from_export(content.pixels))
@@ -92,11 +91,17 @@ def _read(path: Path, series: int | None, told: Mapping[str, Facts], prefix: str
     return scaled_to_eye(scan, **lengths) if "axial_length_mm" in lengths else scan
 
 
-def _load(stored: Stored, path: Path, variant: Sequence[str]) -> tuple[Content, str]:
+def _may_be_heyex(stored: Stored, path: Path) -> bool:
+    """Neither Heidelberg's raw files nor other makers' scans are on the curve of its exports."""
+    is_heidelberg = "heidelberg" in (stored.device or "heidelberg").lower()
+    return is_heidelberg and reader_of(path) not in ("vol", "e2e")
+
+
+def _load(stored: Stored, path: Path, series: int | None) -> tuple[Content, str]:
     """The content and, worked out meanwhile, the hash."""
     try:
         with ThreadPoolExecutor(1) as pool:
-            sha256 = pool.submit(_sha256, stored.files, variant)
+            sha256 = pool.submit(_sha256, stored.files, series)
             return stored.load(), sha256.result()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -162,9 +167,9 @@ def _unknown_spacing(
     return InputError("\n".join(lines))
 
 
-def _sha256(files: Sequence[Path], variant: Sequence[str]) -> str:
-    """A file's hash; else the hash of how the files are read, and of their hashes in order."""
-    digests = [text.encode() for text in variant]
+def _sha256(files: Sequence[Path], series: int | None) -> str:
+    """A file's hash; else the hash of the series' number and of the files' hashes in order."""
+    digests = [f"#{series}".encode()] if series else []
     for path in files:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())

@@ -37,7 +37,7 @@ class Content:
 class Stored:
     """One scan of a file. Listing these is quick, because only `load` reads pixels."""
 
-    load: Callable[[], Content]
+    load: Callable[[], Content] = field(repr=False)  # It may hold a whole header.
     files: Sequence[Path]
     facts: Mapping[str, Facts] = field(default_factory=dict)
     """By source, such as `file` or `protocol`."""

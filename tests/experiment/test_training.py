@@ -12,6 +12,8 @@ from filelock import FileLock
 from safetensors.torch import load_file
 
 from octgraph.cli.main import main
+from octgraph.experiment.data.cases import check_dataset
+from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.models.saved import describe, load_model
 
 SUBJECT_OF_SCAN = "aabcde"
@@ -63,6 +65,15 @@ def test_infer_takes_the_run_only_with_trust(train, capsys):
     arguments = ["manifest.csv", "model=run", "trust=toy_models", "output=results", "workers=0"]
     assert main(["infer", *arguments]) == 0
     assert len(list(Path("results").glob("*/surfaces.npz"))) == 6
+
+
+def test_another_grey_curve_hides_no_scan_that_a_model_saw(train, manifest, capsys):
+    train("cv.folds=0")
+    pd.read_csv(manifest).assign(greys="heyex").to_csv("undone.csv", index=False)
+    assert main(["evaluate", "undone.csv", "model=run", "trust=toy_models"]) == 2
+    assert "was trained on" in capsys.readouterr().err
+    plain, undone = (check_dataset(path, LayerTask())[0] for path in (manifest, Path("undone.csv")))
+    assert plain.fingerprint != undone.fingerprint
 
 
 def test_fitting_validating_and_testing_never_share_a_subject(train, toys):

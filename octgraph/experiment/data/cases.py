@@ -140,6 +140,11 @@ def _check(
         faults.append(Fault(row, f"Two graders of this scan have the same {task.column} file."))
     if not scan:
         return None
+    if "greys" in scan.geometry.sources:  # An image is the same one, on whichever curve it is read.
+        content.update(b"heyex")
+        stated = {name: fact for name, fact in entry.facts.items() if name != "greys"}
+        stored = read_entry(replace(entry, faults=(), facts=stated), **{**facts, "greys": None})
+        scan = replace(scan, volume=stored.volume)
     shape, bscans = tuple(scan.volume.shape), bscan_hashes(scan.volume)
     pixels = hashlib.sha256(repr((shape, bscans)).encode()).hexdigest()
     content.update(repr((scan.sha256, replace(scan.geometry, sources={}), entry.subject)).encode())

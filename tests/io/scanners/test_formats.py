@@ -186,7 +186,7 @@ def test_a_placeholder_spacing_is_not_believed(spacing, suffix, tmp_path, make_e
     image = sitk.GetImageFromArray(eye.volume)
     image.SetSpacing(spacing)
     sitk.WriteImage(image, path := tmp_path / f"eye.{suffix}")
-    with pytest.raises(InputError, match=r"scan\.spacing_"):
+    with pytest.raises(InputError, match="Give spacing_"):
         octgraph.read(path)
     np.testing.assert_array_equal(octgraph.read(path, **eye.facts).volume, eye.volume)
 
@@ -228,7 +228,9 @@ def test_an_export_on_the_heyex_curve_reads_as_its_raw_file(save, make_eye):
     np.testing.assert_array_equal(raw.volume, eye.volume)
     undone = octgraph.read(path := save("heyex", exported), greys="HEYEX")
     assert abs(undone.volume.numpy().astype(int) - eye.volume)[eye.volume > 30].max() <= 1
-    assert undone.sha256 != octgraph.read(path).sha256
+    assert undone.sha256 == octgraph.read(path).sha256
+    topcon = save("fds", eye)
+    assert octgraph.read(topcon, greys="heyex").volume.equal(octgraph.read(topcon).volume)
 
 
 def test_a_dump_of_dicom_series_is_listed_once_until_it_changes(

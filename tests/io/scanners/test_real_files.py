@@ -57,7 +57,7 @@ def test_xml_export(real_data):
 
 def test_e2e_without_its_angles_asks_for_the_spacing(vendor):
     path = vendor / "heidelberg_e2e_minimized.E2E"
-    with pytest.raises(InputError, match=r"scan\.spacing_x_um"):
+    with pytest.raises(InputError, match="Give spacing_x_um"):
         octgraph.read(path)
     scan = octgraph.read(path, spacing_x_um=11.5)
     assert (scan.volume.shape, scan.geometry.eye) == ((1, 496, 512), "OS")
