@@ -41,5 +41,5 @@ def _manifest(config: "DictConfig") -> None:
     output = output / "manifest.csv" if output.is_dir() else output
     rows = {row["scan"]: row for row in draft_manifest(folder, output)}.values()
     subjects = {row["subject"] for row in rows if row.get("subject")}
-    remarks = sum(bool(row["remark"]) for row in rows)
+    remarks = sum(bool(row.get("remark")) for row in rows)
     print(f"Scans: {len(rows)}. Subjects: {len(subjects)}. Remarks: {remarks}. Open {output}")

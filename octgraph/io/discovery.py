@@ -15,6 +15,7 @@ from octgraph.io.readers.series import listing, sort_images
 from octgraph.io.readers.signatures import is_dicom, is_heyex
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")
+_MANIFEST = "manifest.csv"
 _MAY_HOLD_SEVERAL = ("vol", "heyex", "e2e", "dicom", "matlab")
 # The files of a result that could pass for scans. An edited export has a hash before its name.
 _IN_A_RESULT = re.compile(
@@ -36,7 +37,16 @@ def find_scans(inputs: Sequence[str], *, skip: Collection[Path] = ()) -> list[En
     return list(entries.values())
 
 
-def unlisted_scans(folder: Path, listed: Sequence[Entry]) -> list[Entry]:
+def manifest_in(folder: Path) -> Path | None:
+    """The manifest that stands for a folder's scans, if it is a folder and has one."""
+    with suppress(OSError, ValueError):
+        return next((path for path in listing(folder) if path.name.lower() == _MANIFEST), None)
+    return None
+
+
+def unlisted_scans(
+    folder: Path, listed: Sequence[Entry], *, skip: Collection[Path] = ()
+) -> list[Entry]:
     """The scans under `folder` that its manifest, which gave `listed`, names nowhere."""
     named = [entry.path for entry in listed if entry.name]
     labels = (path for entry in listed for by in entry.labels.values() for path in by.values())
@@ -50,11 +60,9 @@ def unlisted_scans(folder: Path, listed: Sequence[Entry]) -> list[Entry]:
         for file in files_of(entry.path, entry.series)
     }
     identities = set(map(_identity, listed))
-    return [
-        entry
-        for entry in each_scan(_search(folder, set(), past_manifest=True))
-        if os.path.realpath(entry.path) not in known and _identity(entry) not in identities
-    ]
+    found = _search(folder, set(map(os.path.realpath, skip)), past_manifest=True)
+    others = (entry for entry in found if os.path.realpath(entry.path) not in known)
+    return [entry for entry in each_scan(others) if _identity(entry) not in identities]
 
 
 def each_scan(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -113,7 +121,7 @@ def _search(folder: Path, seen: set[str], *, past_manifest: bool = False) -> Ite
     except OSError:
         yield _entry(folder)  # Reading it fails again, and that becomes its row.
         return
-    manifests = [path for path in content if path.name.lower() == "manifest.csv"]
+    manifests = [path for path in content if path.name.lower() == _MANIFEST]
     if manifests and not past_manifest:
         yield from read_manifest(manifests[0], strict=False)
         return

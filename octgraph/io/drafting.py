@@ -3,14 +3,15 @@
 import os
 import secrets
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
 from octgraph.errors import InputError
-from octgraph.io.discovery import find_scans, unlisted_scans
+from octgraph.io.discovery import find_scans, manifest_in, unlisted_scans
 from octgraph.io.facts import ESTIMATE, FACTS, is_plausible, settle
 from octgraph.io.formats import choose_scan, list_scans
-from octgraph.io.manifest import Entry
+from octgraph.io.manifest import LABELS, Entry, locate, read_rows
 from octgraph.io.stored import Stored
 from octgraph.io.tables import write_table
 
@@ -28,13 +29,37 @@ def draft_manifest(folder: Path, output: Path) -> list[dict[str, str]]:
             "It gets the rows of the folder's manifest.csv, and rows for any new scans."
         )
     keys: dict[str, str] = defaultdict(lambda: f"s{secrets.token_hex(6)}")
-    entries = find_scans([str(folder)])
-    if any(path.name.lower() == "manifest.csv" for path in folder.iterdir()):
-        entries += unlisted_scans(folder, entries)
-    rows = [row for entry in entries for row in _rows(entry, output.parent, keys)]
+    entries, rows = find_scans([str(folder)]), list[dict[str, str]]()
+    if manifest := manifest_in(folder):
+        rows += _typed_rows(manifest, output.parent, _subjects(entries, keys))
+        entries = unlisted_scans(folder, entries)
+    rows += [row for entry in entries for row in _rows(entry, output.parent, keys)]
     output.parent.mkdir(parents=True, exist_ok=True)
     write_table(output, rows, list(dict.fromkeys(chain(COLUMNS, *rows))))
     return rows
+
+
+def _subjects(entries: Sequence[Entry], keys: dict[str, str]) -> dict[int, str]:
+    """The subject of each row that has one. Those that were typed become their people's keys."""
+    found = defaultdict[int, set[str]](set)
+    for entry in sorted(entries, key=lambda entry: not entry.subject):
+        subject = _rows(entry, entry.path.parent, keys)[0].get("subject", "")
+        for row in entry.rows:
+            found[row].add(subject)
+    return {row: subjects.pop() for row, subjects in found.items() if len(subjects) == 1}
+
+
+def _typed_rows(
+    manifest: Path, home: Path, subjects: Mapping[int, str]
+) -> Iterator[dict[str, str]]:
+    """A manifest's rows with every cell as it is, since the draft will take its place."""
+    for number, cells, surplus in read_rows(manifest):
+        if surplus:
+            raise InputError(f"Row {number} of {manifest} has more cells than the header.")
+        if not home.exists() or not home.samefile(manifest.parent):
+            for column in filter(cells.get, ("scan", *LABELS)):
+                cells[column] = _relative(locate(cells[column], manifest), home)
+        yield cells | {"subject": cells.get("subject") or subjects.get(number, "")}
 
 
 def _rows(entry: Entry, home: Path, keys: dict[str, str]) -> list[dict[str, str]]:
@@ -84,6 +109,6 @@ def _told(entry: Entry, stored: Stored, keys: dict[str, str]) -> dict[str, str]:
             fact: value if isinstance(value, str) else f"{value:.6g}"
             for fact, value in facts.items()
         },
-        "device": stored.device or entry.columns.get("device", ""),
-        "remark": " ".join(remarks),
+        "device": entry.columns.get("device") or stored.device or "",
+        "remark": entry.columns.get("remark") or " ".join(remarks),
     }

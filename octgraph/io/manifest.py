@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from octgraph.errors import InputError, no_such_file
 from octgraph.io.facts import STATED, Facts, parse_fact
+from octgraph.io.tables import as_typed
 
 LABELS = ("surfaces", "disc", "disc_margin", "landmarks", "vessels", "vessel_marks")
 COLUMNS = ("scan", "subject", *STATED, *LABELS, "grader")
@@ -86,7 +87,7 @@ def read_manifest(path: str | Path, *, strict: bool = True) -> list[Entry]:
     scans: dict[object, list[Row]] = {}
     for row in read_rows(path):
         name = row.cells["scan"]
-        key = os.path.realpath(_locate(name, path)) if name else row.number
+        key = os.path.realpath(locate(name, path)) if name else row.number
         scans.setdefault(key, []).append(row)
     if not scans:
         raise InputError(f"{path} lists no scans under its header.")
@@ -140,7 +141,7 @@ def read_rows(path: Path, key: str = "scan") -> Iterator[Row]:
         if name and header.count(name) > 1:
             raise InputError(f"{path} has two columns named {name}. Rename or remove one.")
     for number, record in enumerate(records[start + 1 :], start + 2):
-        values = [value.strip() for value in record]
+        values = [as_typed(value.strip()) for value in record]
         if any(values) and record != records[start]:
             values += [""] * (len(header) - len(values))
             cells = {name: value for name, value in zip(header, values, strict=False) if name}
@@ -185,13 +186,14 @@ def _split(text: str, path: Path, key: str) -> tuple[list[list[str]], int]:
         raise InputError(f"{path} is not a CSV table: {error}.") from None
 
 
-def _locate(cell: str, manifest: Path) -> Path:
+def locate(cell: str, manifest: Path) -> Path:
+    """The path that a cell of `manifest` names."""
     return manifest.parent / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
 
 
 def _merge(rows: Sequence[Row], manifest: Path) -> Entry:
     name = rows[0].cells["scan"]
-    path, series = split_series(_locate(name, manifest))
+    path, series = split_series(locate(name, manifest))
     faults = [Fault(row.number, fault) for row in rows for fault in _row_faults(row)]
     if name and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
         faults.append(Fault(rows[0].number, f"{path} does not exist."))
@@ -252,7 +254,7 @@ def _labels(rows: Sequence[Row], manifest: Path, faults: list[Fault]) -> dict[st
     labels: dict[str, dict[str, Path]] = {}
     for row in rows:
         for column in filter(row.cells.get, LABELS):
-            path = _locate(row.cells[column], manifest)
+            path = locate(row.cells[column], manifest)
             graders = labels.setdefault(column, {})
             if graders.setdefault(row.cells.get("grader", ""), path) != path:
                 message = f"This scan has two {column} files by one grader. Name each in grader."

@@ -44,9 +44,9 @@ def stream_table(path: Path) -> Iterator[dict[str, str]]:
     """The rows of `read_table`, one at a time. A short row is filled with empty cells."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         records = csv.reader(file)
-        names = [_text(cell) for cell in next(records, [])]
+        names = [as_typed(cell) for cell in next(records, [])]
         for record in filter(None, records):
-            yield dict.fromkeys(names, "") | dict(zip(names, map(_text, record), strict=False))
+            yield dict.fromkeys(names, "") | dict(zip(names, map(as_typed, record), strict=False))
 
 
 def _write(
@@ -67,7 +67,8 @@ def _cell(value: object) -> str:
     return f"'{text}" if _is_formula(text) else text
 
 
-def _text(cell: str) -> str:
+def as_typed(cell: str) -> str:
+    """A cell without the apostrophe that `write_table` may have given it."""
     return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
 
 

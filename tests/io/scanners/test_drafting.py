@@ -7,6 +7,7 @@ from octgraph.cli.main import main
 from octgraph.experiment.data.cases import check_dataset
 from octgraph.experiment.tasks.layers import LayerTask
 from octgraph.io.discovery import find_scans
+from octgraph.io.manifest import read_rows
 from octgraph.io.reading import read_entry
 from octgraph.io.tables import read_table
 from octgraph.simulate import Scanner, simulate_eye
@@ -56,11 +57,11 @@ def test_keys_do_not_follow_from_the_headers_and_no_draft_is_replaced(study, tmp
 
 def test_a_draft_keeps_what_an_inner_manifest_says(study):
     (study / "c/manifest.csv").write_text(
-        "scan,subject,surfaces,grader,site\neye.vol,p1,a.npz,1,Oslo\neye.vol,p1,b.npz,2,Oslo\n"
+        "scan,subject,surfaces,grader,device\neye.vol,p1,a.npz,1,Oslo\neye.vol,p1,b.npz,2,Oslo\n"
     )
     assert main(["manifest", str(study), f"output={study}"]) == 0
     entry = find_scans([str(study)])[-1]
-    assert (entry.subject, entry.columns["site"], entry.facts["eye"]) == ("p1", "Oslo", "OS")
+    assert (entry.subject, entry.columns["device"], entry.facts["eye"]) == ("p1", "Oslo", "OS")
     assert entry.labels == {"surfaces": {"1": study / "c/a.npz", "2": study / "c/b.npz"}}
 
 
@@ -76,6 +77,22 @@ def test_a_second_draft_adds_only_the_new_scans(study, save, make_eye):
     assert [row["scan"] for row in rows] == ["./=d/eye.tif", "b", "e", *new]
     assert [row["subject"] for row in rows[:5]] == ["p0", "p1", "p9", "p1", "p1"]
     assert rows[-1]["subject"] not in ("", "p0", "p1", "p9")
+
+
+def test_a_second_draft_changes_nothing_that_was_typed(study):
+    typed = (
+        "scan,subject,eye,spacing_z_um,surfaces,grader,traced,device,remark\n"
+        "c/eye.vol,p1,-,3.8716704,1.npz,ann,May,room 2,blinked\n"
+        "c/eye.vol,p1,,3.8716704,2.npz,bo,June,room 2,-2 D\n"
+        "b,p2,,0.0039,,ann,,,in mm?\n"
+        ",p3,,,,,,,still to be scanned\n"
+    )
+    (study / "manifest.csv").write_text(typed)
+    assert main(["manifest", str(study), f"output={study / 'new.csv'}"]) == 0
+    drafted = list(read_rows(study / "new.csv"))
+    for old, new in zip(read_rows(study / "manifest.csv"), drafted, strict=False):
+        assert old.cells.items() <= new.cells.items()
+    assert len(drafted) == 8
 
 
 def test_the_scanner_is_a_grader_of_each_of_its_scans(study):
