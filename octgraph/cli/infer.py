@@ -9,6 +9,7 @@ a folder of scans or a manifest.csv. With no PATH, two simulated scans are analy
   output=FOLDER          where to write (results)
   model=NAME             lee2009, graph, unet, hybrid, or a run's folder
   disc=NAME              bmo, knn, abramoff2009, unet, or a run's folder
+  vessels=NAME           classifier, lee2009, unet, none, or a run's folder
   solver=NAME            pseudoflow or pymaxflow
   grid.centre=scan       lay the ETDRS grid on the scan's centre, not the fovea
   scan.spacing_x_um=...  between A-scans; also _y_um (B-scans) and _z_um (rows)
@@ -30,8 +31,8 @@ Open index.html in the output folder. The same command goes on where it stopped.
 The exit status is 1 if a scan failed.
 """
 
-import os
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import closing
@@ -53,9 +54,6 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _infer(config: "DictConfig") -> int:
-    for path in map(os.path.expanduser, config.inputs):
-        if os.path.isfile(manifest := Path(path, "manifest.csv")):  # noqa: PTH113 (never raises)
-            print(f"Taking the scans that {manifest} lists, and no others.")
     from octgraph.cohort.inference import infer
 
     with closing(_Progress()) as progress:
@@ -64,6 +62,12 @@ def _infer(config: "DictConfig") -> int:
     text = ", ".join(f"{counts[key]} {key}" for key in ("ok", "review", "failed") if counts[key])
     if summary.reused:
         text += f" ({summary.reused} already done)"
+    for manifest, scans in summary.unlisted.items():
+        if scans:
+            some = f"{len(scans)} scans, such as" if len(scans) > 1 else "1 scan,"
+            words = [str(manifest.parent), f"output={manifest.with_name('new.csv')}"]
+            print(f"{manifest} leaves out {some} {scans[0]}")
+            print(f"To draft one that lists all: octgraph manifest {shlex.join(words)}")
     if summary.earlier_table:
         print(f"Rows were replaced or left out. The table as it was: {summary.earlier_table}")
     print(f"{text}. Open {Path(config.output, 'index.html')}")

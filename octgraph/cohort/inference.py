@@ -1,6 +1,7 @@
 """Analysing many scans into one table, so that a bad one costs only its own row."""
 
 import math
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -18,8 +19,8 @@ from octgraph.cohort.tasks import Job, Outcome, Task
 from octgraph.cohort.workers.cluster import on_cluster
 from octgraph.cohort.workers.pool import on_this_machine
 from octgraph.config import settings_of
-from octgraph.errors import SettingError
-from octgraph.io.discovery import find_scans
+from octgraph.errors import InputError, SettingError
+from octgraph.io.discovery import find_scans, manifest_in, unlisted_scans
 from octgraph.io.exports import chosen_formats
 from octgraph.io.facts import STATED
 from octgraph.io.manifest import Entry
@@ -41,6 +42,8 @@ class Summary:
     reused: int
     earlier_table: Path | None
     """The copy of the table as it was, if rows in it were replaced or left out."""
+    unlisted: Mapping[Path, Sequence[str]]
+    """For the manifest of each folder that was named, the scans there that it leaves out."""
 
 
 def infer(config: DictConfig, progress: Progress | None = None) -> Summary:
@@ -83,7 +86,20 @@ def infer(config: DictConfig, progress: Progress | None = None) -> Summary:
             raise
         publish()
     statuses = Counter(outcome.status for outcome in finished.values())
-    return Summary(statuses, sum(each.is_reused for each in finished.values()), output.kept)
+    reused = sum(each.is_reused for each in finished.values())
+    return Summary(statuses, reused, output.kept, _unlisted(inputs, entries, folder))
+
+
+def _unlisted(
+    inputs: Sequence[str], entries: Sequence[Entry], output: Path
+) -> dict[Path, list[str]]:
+    found = {}
+    for folder in map(Path, map(os.path.expanduser, inputs)):
+        if manifest := manifest_in(folder):
+            with suppress(InputError, OSError):  # What was not asked for must not fail the run.
+                scans = unlisted_scans(folder, entries, skip=[output])
+                found[manifest] = [str(entry.path) for entry in scans]
+    return found
 
 
 def _check(config: DictConfig) -> None:

@@ -59,7 +59,7 @@ def _outcome(job: Job, analyser: Analyser, task: Task) -> Outcome:
     if not (folder := resume.current_folder(job, task)):
         return resume.stored_outcome(task, _analyse(job, analyser, task), is_reused=False)
     if formats := resume.missing_exports(job, folder):
-        add_exports(folder, _read(job, task.entry), formats)
+        add_exports(folder, formats)
     return resume.stored_outcome(task, folder, is_reused=True)
 
 

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,12 @@ from octgraph.cohort import fingerprints, scan_to_result
 from octgraph.cohort.corrected import export_corrected
 from octgraph.cohort.table import Output, refresh
 from octgraph.config import compose
+from octgraph.corrections import Corrections
 from octgraph.experiment.runs.foreign import _current
-from octgraph.io.exports import exported
+from octgraph.io.exports import IOWA, exported
 from octgraph.io.manifest import read_manifest
 from octgraph.io.readers.heidelberg import from_export
+from octgraph.io.reading import read_entry
 from octgraph.io.results import writing
 from octgraph.io.results.reading import correction_files
 from octgraph.io.tables import read_table, write_table
@@ -125,6 +128,67 @@ def test_exports_are_added_to_a_result_that_stands(study):
     study.infer("scans", "export=nifti")
     result.save("results/a")
     assert {path.name for path in Path("results/a").glob("*.[xg]*")} == added.keys()
+
+
+def correct(folder):
+    fix = Corrections.open(folder)
+    fix.move_surface("ilm", y=1, x=5, z=27)
+    fix.save()
+
+
+def test_added_exports_are_those_of_a_new_analysis_and_outlast_a_revert(study, monkeypatch):
+    def with_region(scan, solver):
+        return replace(scan, geometry=replace(scan.geometry, region="macula"))
+
+    monkeypatch.setattr("octgraph.analysis.with_region", with_region)
+    study.infer(study.scan("a"), "scan.region=", "export=iowa", "output=at_once")
+    study.infer("scans", "scan.region=")
+    correct("results/a")
+    study.infer("scans", "scan.region=", "export=iowa")
+    added, at_once = (Path(folder, "a", IOWA) for folder in ("results", "at_once"))
+    assert b"<y>27</y>" in added.read_bytes()
+    assert b"<center_type>macula" in added.read_bytes()
+    fix = Corrections.open("results/a")
+    fix.revert()
+    fix.save()
+    assert added.read_bytes() == at_once.read_bytes()
+
+
+def test_corrections_outlast_a_change_of_greys(study):
+    study.infer(study.scan("a"))
+    correct("results/a")
+    study.infer("scans", "scan.greys=heyex")
+    assert [(row["folder"], row["corrections"]) for row in study.table()] == [("a", "1")]
+    assert read_manifest(export_corrected("results"))[0].facts["greys"] == "heyex"
+    study.infer("scans")
+    assert "greys" not in read_manifest(export_corrected("results"))[0].facts
+
+
+def test_an_exported_copy_of_a_scan_has_its_curve_undone_once(study):
+    study.infer(study.scan("a"), "scan.greys=heyex")
+    result = octgraph.read_result("results/a")
+    scan = octgraph.Scan(result.scan.volume, result.scan.geometry)
+    correct(replace(result, scan=scan).save("results/copy"))
+    (entry,) = read_manifest(export_corrected("results"))
+    assert read_entry(entry).volume.equal(scan.volume)
+
+
+def test_corrections_of_a_file_that_has_changed_are_not_exported_as_its_labels(study):
+    study.infer(study.scan("a"), study.scan("b"))
+    for name in "ab":
+        correct(f"results/{name}")
+    study.scan("a", mark=9)
+    assert [entry.path.name for entry in read_manifest(export_corrected("results"))] == ["b.npy"]
+
+
+def test_scans_that_a_manifest_leaves_out_are_counted(study, capsys):
+    for name in ("a", "mask", "new/b", "new/c", "named"):
+        study.scan(name)
+    Path("scans/manifest.csv").write_text("scan,surfaces\na.npy,mask.npy\n")
+    for _ in range(2):
+        assert study.infer("scans", "scans/named.npy", "output=scans/results") == 0
+        assert "leaves out 2 scans, such as scans/new/b.npy" in capsys.readouterr().out
+    assert len(study.table("scans/results")) == 2
 
 
 def test_a_result_reopens_with_the_greys_that_it_was_made_from(study):

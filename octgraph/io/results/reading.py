@@ -16,7 +16,16 @@ from octgraph.io.magnification import as_recorded
 from octgraph.io.manifest import split_series
 from octgraph.io.photographs import stored_photograph
 from octgraph.io.reading import read
-from octgraph.io.record import CORRECTIONS, RECORD, SCAN_COPY, locked, read_record, record_bytes
+from octgraph.io.record import (
+    AUTOMATIC,
+    CORRECTIONS,
+    RECORD,
+    SCAN_COPY,
+    find_record,
+    locked,
+    read_record,
+    record_bytes,
+)
 from octgraph.io.results.disc import read_disc
 from octgraph.io.stored import decoding
 from octgraph.result import Edit, Point, Result
@@ -24,6 +33,10 @@ from octgraph.scan import Geometry, Scan
 from octgraph.surfaces import SURFACES, Surfaces
 
 _FORMAT, _FORMAT_VERSION = "octgraph corrections", 1
+
+
+class ScanChangedError(InputError):
+    """A scan's file no longer has the content that its result was made from."""
 
 
 def read_scan(folder: Path, moved_to: Path | None = None) -> Scan:
@@ -42,7 +55,9 @@ def read_scan(folder: Path, moved_to: Path | None = None) -> Scan:
     greys = "heyex" if "greys" in geometry.sources else None
     scan = read(place, greys=greys, **{fact: getattr(geometry, fact) for fact in FACTS})
     if scan.sha256 != record["scan"]["sha256"]:
-        raise InputError(f"{place} is not the scan that {folder} was made from: it has changed.")
+        raise ScanChangedError(
+            f"{place} is not the scan that {folder} was made from: it has changed."
+        )
     scan = as_recorded(scan, geometry)
     path = Path(address.rpartition("#")[0] if scan.series else address)
     return replace(scan, path=path)
@@ -86,15 +101,18 @@ def read_saved(folder: Path, scan: Scan) -> Result:
         )
 
 
-def add_exports(folder: Path, scan: Scan, formats: Sequence[str]) -> None:
+def add_exports(folder: Path, formats: Sequence[str]) -> None:
     """Give the result in `folder` more exports, which every later save of it then keeps current."""
+    scan = read_scan(folder)
     with locked(folder):
-        record = read_record(folder)
-        files = exported(scan, Surfaces(_by_surface(folder / "surfaces.npz", scan)), formats)
-        replace_exports(folder, files, written={})
-        record["exports"] = {**record.get("exports", {}), **export_hashes(files)}
-        record["config"]["export"] = sorted({*record["config"]["export"], *formats})
-        write_atomically(folder / RECORD, record_bytes(record))
+        # The automatic result too, which takes the place of a corrected one that is reverted.
+        for each in filter(find_record, (folder / AUTOMATIC, folder)):
+            record = read_record(each)
+            files = exported(scan, Surfaces(_by_surface(each / "surfaces.npz", scan)), formats)
+            replace_exports(each, files, written={})
+            record["exports"] = {**record.get("exports", {}), **export_hashes(files)}
+            record["config"]["export"] = sorted({*record["config"]["export"], *formats})
+            write_atomically(each / RECORD, record_bytes(record))
 
 
 def read_corrections(folder: Path) -> tuple[tuple[Edit, ...], str | None]:
