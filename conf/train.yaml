@@ -17,6 +17,7 @@ seed: 0
 start: null # weights to start from: shipped, or a run's folder
 final: true # after the folds, fit on everything
 pictures: 3 # of the worst scans
+tables: headline # what a sweep prints; all adds the other errors and the tests
 
 cv:
   folds: 5 # 0 tests nothing. Any one of the next four takes its place
@@ -50,7 +51,7 @@ trainer: # arguments of Lightning's Trainer
   devices: null # 2 or more fit in as many processes under DDP, each with its own batch and GPU
   strategy: null # ddp, which devices implies
   accelerator: ${device} # Lightning's name for device
-  precision: 32-true # bf16-mixed is quicker on GPUs and recent CPUs
+  precision: 32-true # bf16-mixed can be quicker on GPUs and recent CPUs
   gradient_clip_val: 1.0
 
 # Facts about the scans, which win over the manifest's.

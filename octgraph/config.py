@@ -37,7 +37,11 @@ MODEL_KEYS = ("model", "disc", "vessels")
 
 _OF_THE_RUN = ("inputs", "output", "scan", "workers", "cluster", "timeout_s", "device")
 _STORED = re.compile(r"_at_[0-9a-f]{6}$")
-_CHOICES = {"solver": ("pseudoflow", "pymaxflow"), "grid.centre": ("fovea", "scan")}
+_CHOICES = {
+    "solver": ("pseudoflow", "pymaxflow"),
+    "grid.centre": ("fovea", "scan"),
+    "tables": ("headline", "all"),
+}
 
 
 def compose(

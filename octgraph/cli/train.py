@@ -12,6 +12,7 @@ usage: octgraph train [MANIFEST] [KEY=VALUE ...] [--multirun]
   start=shipped        start from the shipped weights, or from a run's folder
   experiment=NAME      settings from conf/experiment/NAME.yaml
   --multirun           a run for each combination of KEY=a,b, and then their comparison
+  tables=all           a sweep prints each kind of error with its tests, not only the headline
   --show-config        print every setting, and stop
 
 examples:
@@ -80,8 +81,10 @@ def _sweep(
         from octgraph.experiment.compare import compare
 
         try:
-            tables = compare(tested, output := result.folder / "comparison")
-            print(f"\n{tables}\n\nThese tables, as Markdown, LaTeX and CSV, are in {output}")
+            output = result.folder / "comparison"
+            tables = compare(tested, output, brief=config.tables == "headline")
+            print(f"\n{tables}\n\nAll errors and tests are in {output / 'report.md'},")
+            print("with LaTeX, CSV and plots beside it.")
         except InputError as error:  # The runs are good all the same, as in a sweep over folds.
             print(f"\nThe runs were not compared: {error}")
     if any(not job.failure for job in result.jobs):

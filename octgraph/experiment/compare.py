@@ -19,7 +19,7 @@ DEEPEST_RUN = 3
 """How many folders below a sweep's its runs are looked for."""
 
 LONGEST_NAME = 40
-_ABOUT_THE_RUN_ONLY = ("output", "inputs", "name")
+_ABOUT_THE_RUN_ONLY = ("output", "inputs", "name", "tables")
 
 
 def compare(
@@ -28,6 +28,7 @@ def compare(
     *,
     by: str | None = None,
     names: Sequence[str] | None = None,
+    brief: bool = False,
 ) -> str:
     """Compare the runs in or under `folders`. Returns the tables for the terminal."""
     _check_output(output)
@@ -47,7 +48,7 @@ def compare(
     for stale in (f"{name}{suffix}" for name in plots for suffix in SUFFIXES):
         (output / "plots" / stale).unlink(missing_ok=True)
     drawn = write_plots(output / "plots", comparisons)
-    text = write_report(output, comparisons, plots=drawn)
+    text = write_report(output, comparisons, plots=drawn, brief=brief)
     legend = [f"{name} is {run.folder}" for name, run in named.items() if name != run.name]
     left_out = [f"{folder} is not finished, and was left out." for folder in unfinished]
     return "\n\n".join(filter(None, [text, "\n".join(legend + left_out)]))

@@ -92,3 +92,13 @@ def test_no_two_jobs_share_a_folder():
     names = [folder_name(job).lower() for job in jobs]
     assert len(set(names)) == len(jobs)
     assert all("/" not in name and len(name) < 120 for name in names)
+
+
+def test_a_sweep_prints_its_headlines_and_on_request_the_tables_of_the_thesis(train, no_plots):
+    sweep = ("-m", "model=level.yaml", "model.height=45,60")
+    brief, full = train(*sweep), train(*sweep, "tables=all")
+    assert "Unsigned border error (µm), mean" in brief
+    assert str(Path("run/comparison/report.md")) in brief
+    for title in ("paired t-test", "Signed border error", "Absolute thickness difference"):
+        assert title in full
+        assert title not in brief

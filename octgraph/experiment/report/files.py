@@ -21,8 +21,17 @@ if TYPE_CHECKING:  # `compare` needs no torch.
 Row = Mapping[str, object]
 
 
-def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequence[str] = ()) -> str:
-    """Write the tables in each format, and return those for the terminal."""
+def write_report(
+    folder: Path,
+    comparisons: Sequence[Comparison],
+    plots: Sequence[str] = (),
+    *,
+    brief: bool = False,
+) -> str:
+    """Write the tables in each format, and return those for the terminal.
+
+    `brief` returns only the first, which has the main error, and the overview.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     groups = [tables(comparison) for comparison in comparisons]
     # A page opens with its overview, and a terminal shows best what comes last.
@@ -42,7 +51,8 @@ def write_report(folder: Path, comparisons: Sequence[Comparison], plots: Sequenc
     write("summary.csv", lambda comparison: _keyed(comparison.summary, "against"))
     write("tests.csv", lambda comparison: _keyed(comparison.tests, "versus"))
     write("subjects.csv", _subjects)
-    shown = [table for table in groups[0] if table.essential] + [g[-1] for g in groups[1:]]
+    *rest, _ = (table for table in groups[0] if table.essential)
+    shown = [*(rest[:1] if brief else rest), *(group[-1] for group in groups)]
     return "\n\n".join(table.text() for table in shown)
 
 

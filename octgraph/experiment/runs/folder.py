@@ -37,6 +37,8 @@ _NO_BEARING = (
     "task",
     "logger",
     "pictures",
+    "tables",
+    "model.solver",
     "cv.file",
     "data.manifest",
     "data.cache",
