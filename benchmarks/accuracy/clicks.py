@@ -1,6 +1,6 @@
 """How far ten clicks from one grader lower the error against another, on `duke_dme_volume`.
 
-    python benchmarks/clicks.py [MODEL ...]
+    python -m benchmarks.accuracy.clicks [MODEL ...]
 
 Each click is that grader's height at the point where the surfaces then lie farthest from it:
 either anywhere, or in a B-scan that has had no click yet. "Perfect" is what a tool would give

@@ -39,6 +39,10 @@ def real_circles_and_star(model):
     print(f"{model}, {folder}: RNFL from the radial scan and the circle", *means)
 
     labels = tifffile.imread(DATA / folder / "radial_model_labels.tif")
+    fibres = (labels == 1) & ~(labels == 5).any(1, keepdims=True)  # Vessels are cut out of them.
+    floor = np.where(fibres.any(1), fibres.shape[1] - 0.5 - fibres[:, ::-1].argmax(1), np.nan)
+    bias_um = np.nanmean(star.surfaces["rnfl_gcl"] - floor) * 3.87
+    print(f"rnfl_gcl against the labels: {bias_um:+.0f} µm")
     membrane = np.isin(labels, (2, 3, 6, 7, 8)).any(1)
     errors = []
     for y, _, x in star.disc.opening.tolist():

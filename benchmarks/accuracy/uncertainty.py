@@ -1,6 +1,6 @@
 """How well a model's uncertainty finds its errors, and whether any surfaces cross.
 
-python benchmarks/uncertainty.py duke_dme/manifest.csv ['select.subject=duke[1-5]'] [model=...]
+python -m benchmarks.accuracy.uncertainty duke_dme/manifest.csv [KEY=VALUE ...]
 """
 
 import sys

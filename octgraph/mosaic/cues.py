@@ -13,7 +13,7 @@ from octgraph.vessels.evidence import contrast, evidence
 NARROWEST_UM, SPARSEST_UM = 1000, 260
 _UNEVEN_UM = 30
 
-# The thesis's map runs from the ganglion cells to Bruch's membrane.
+# Two thickness maps, both down to Bruch's membrane. The thesis has only the one from the ILM.
 _TOPS = [SURFACES.index(name) for name in ("rnfl_gcl", "ilm")]
 
 
