@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from octgraph.errors import SettingError, check_range
 from octgraph.scan import Scan, Spacing, spacing_of
 from octgraph.surfaces import Surfaces
-from octgraph.vessels.evidence import evidence
+from octgraph.vessels.evidence import evidence, searchable
 from octgraph.vessels.found import Vessels
 from octgraph.vessels.mask import without_small_pieces
 from octgraph.vessels.projections import POLARITY, USUAL_PROJECTIONS
@@ -49,14 +49,14 @@ class VesselModel(nn.Module, ABC):
 
     def find(self, scan: Scan, surfaces: Surfaces) -> Vessels:
         images = evidence(scan, surfaces, self.projections)
-        probability, searched = self._map(images, spacing_of(scan)), images[0].isfinite()
+        probability, searched = self._map(images, spacing_of(scan))
         mask = self.mask(probability, spacing_of(scan))
         shapes = self.search(scan, surfaces, mask, images=images, solver=self.solver)
         return Vessels(probability=probability, mask=mask, searched=searched, **shapes._asdict())
 
     def probability(self, scan: Scan, surfaces: Surfaces) -> Tensor:
         """How likely each A-scan `[y, x]` is to pass through a vessel. Any raster will do."""
-        return self._map(evidence(scan, surfaces, self.projections), spacing_of(scan))
+        return self._map(evidence(scan, surfaces, self.projections), spacing_of(scan))[0]
 
     def mask(self, probability: Tensor, spacing: Spacing) -> Tensor:
         likely = (probability > self.threshold).numpy(force=True)
@@ -79,9 +79,11 @@ class VesselModel(nn.Module, ABC):
         """Inputs and labels, both `[n, channel, ...]`. They must not depend on chance."""
 
     @torch.no_grad()
-    def _map(self, images: Tensor, spacing: Spacing) -> Tensor:
+    def _map(self, images: Tensor, spacing: Spacing) -> tuple[Tensor, Tensor]:
+        """The probability, and the A-scans that were searched."""
         if not self.fitted:
             raise SettingError(
                 "This vessel model is not fitted. Train it, or give vessels.weights=."
             )
-        return self.logits(images, spacing).sigmoid() * images[0].isfinite()
+        searched = searchable(images, spacing)
+        return self.logits(images, spacing).sigmoid() * searched, searched

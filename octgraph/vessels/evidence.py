@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from octgraph.ops.filters import blur
@@ -14,6 +15,7 @@ _BACKGROUND_UM, _GRAIN_UM, _PATCH_UM = 250, 30, 200
 _CLEAR_SHARE = 0.2  # of a B-scan, which is all that a vessel along it may leave free
 _USUAL_NOISE = 1.2  # A healthy patch may be this much noisier than the whole image.
 _DAMAGED = 0.25  # Where the outer bands are off their usual thickness by this share, trust halves.
+_TAPER_UM = 70  # Where the outer bands end they darken, in a line that would pass for a shadow.
 
 
 def evidence(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:
@@ -28,6 +30,15 @@ def evidence(scan: Scan, surfaces: Surfaces, names: Sequence[str]) -> Tensor:
     if "shadow" in names:
         images[names.index("shadow")] /= 1 + (_damage(surfaces, spacing) / _DAMAGED) ** 2
     return images
+
+
+def searchable(images: Tensor, spacing: Spacing) -> Tensor:
+    """The A-scans `[y, x]` whose `evidence` can be believed: all but gaps and their rims."""
+    seen = images[0].isfinite()
+    if seen.all():
+        return seen
+    inland = distance_transform_edt(seen.numpy(force=True), spacing) > _TAPER_UM
+    return torch.from_numpy(inland).to(seen.device)
 
 
 def contrast(images: Tensor, spacing: Spacing) -> Tensor:

@@ -116,6 +116,18 @@ def test_both_learners_learn_on_a_gpu(gpu, phantom, monkeypatch):
     assert unet.loss(*unet.examples(*pair, mask)).isfinite()
 
 
+def test_the_dark_rim_of_a_disc_is_no_vessel(eye, classifier):
+    y, x = np.indices(eye.vessels.mask.shape)
+    away = torch.tensor(30 * np.hypot(y - 85, x - 40))
+    heights, rim = eye.surfaces.heights.clone(), (away >= 700) & (away < 745)
+    heights[1:, away < 700] = torch.nan
+    outer = torch.arange(300)[:, None] > eye.surfaces.heights[6][:, None]
+    volume = eye.scan.volume * (1 - 0.3 * (outer & rim[:, None]))
+    found = classifier.find(replace(eye.scan, volume=volume), Surfaces(heights))
+    assert found.mask[(away < 850) & ~torch.tensor(eye.vessels.mask)].float().mean() < 0.01
+    assert found.searched[away > 850].all()
+
+
 def test_a_shadow_is_bridged_and_a_disc_is_left_out(eye, classifier):
     heights = eye.surfaces.heights.clone()
     heights[1:, 60:100, 20:60] = heights[1:, :, 70:74] = torch.nan
