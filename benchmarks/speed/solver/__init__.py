@@ -19,7 +19,7 @@ from octgraph.graph.weights import Costs
 PATIENCE = 10  # a peer's solve is stopped after this many times ours, and its own `patience_s`
 COLUMNS = (
     *("Nodes", "Ours", "2 threads", "Setup", "PyMaxflow", "OR-Tools"),
-    *("× PyMaxflow", "2 threads", "× best solve", "Bytes a node"),
+    *("× PyMaxflow", "2 threads", "× best", "× best solve", "Bytes a node"),
 )
 
 
@@ -112,13 +112,13 @@ def _cells(our_runs: list[Ours], peer_runs: list[list[Run]]) -> list[str]:
         for runs in zip(*peer_runs, strict=True)
     ]
     build, cut, over = peers[0]
-    best, best_over = min(peer[1:] for peer in peers)
+    best = min((b + s, mark) for b, s, mark in peers), min(peer[1:] for peer in peers)
     return [
         f"{ours.nodes:,}",
         *(_figure(1e3 * seconds) for seconds in (ours.one_thread, ours.two_threads, ours.setup)),
         *(f"{_figure(1e3 * b)} + {mark}{_figure(1e3 * s)}" for b, s, mark in peers),
         *(over + _figure((build + cut) / time) for time in (ours.one_thread, ours.two_threads)),
-        best_over + _figure(best / ours.one_thread),
+        *(mark + _figure(seconds / ours.one_thread) for seconds, mark in best),
         f"{ours.peak_bytes / ours.nodes:.1f}",
     ]
 

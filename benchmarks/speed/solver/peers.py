@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 class PyMaxflow:
-    patience_s = 0.3  # on deep noise it can take minutes
+    patience_s = 2  # On deep noise it can take minutes.
 
     def __init__(self, graph: Graph, weights: np.ndarray) -> None:
         self.graph, self.network = graph, reference.build_network(graph, weights)
@@ -38,7 +38,7 @@ class PyMaxflow:
 
 
 class OrTools:
-    patience_s = 1.5
+    patience_s = 60  # Enough for every row, so that each of our answers is checked.
 
     def __init__(self, graph: Graph, weights: np.ndarray) -> None:
         self.source, self.sink, self.network = graph.nodes, graph.nodes + 1, SimpleMaxFlow()
