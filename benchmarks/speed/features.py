@@ -23,6 +23,9 @@ from octgraph.errors import NoMatchError, NoRetinaError
 Rows = Iterator[tuple[str, str, Cost]]
 """A feature, an interface and what it cost."""
 
+Table = dict[tuple[str, str], dict[str, Cost]]
+"""For each feature and interface, the cost on each size."""
+
 _numbers = count()
 
 
@@ -145,23 +148,23 @@ GROUPS = (
 
 
 def main(sizes: list[str], seed: int) -> None:
-    table: dict[tuple[str, str], dict[str, Cost]] = {}
+    tables: list[Table] = [{} for _ in GROUPS]
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         # Imports and compiled code are loaded on another eye, and not timed.
         rehearsal = simulated(Path(folder, "rehearsal"), CUBE, seed + 1)
         for group in GROUPS:
             list(group(rehearsal, commands=False))
         for sample in samples(Path(folder), sizes, seed):
-            for group in GROUPS:
+            for group, table in zip(GROUPS, tables, strict=True):
                 for feature, interface, cost in group(sample, commands=True):
                     table.setdefault((feature, interface), {})[sample.size] = cost
                     print(sample.size, feature, interface, f"{cost.seconds:.3f}", file=sys.stderr)
             shutil.rmtree(sample.macula.folder.parent)
     for field in Cost._fields:
-        _print(table, field, sizes)
+        _print({key: row for table in tables for key, row in table.items()}, field, sizes)
 
 
-def _print(table: dict[tuple[str, str], dict[str, Cost]], field: str, sizes: list[str]) -> None:
+def _print(table: Table, field: str, sizes: list[str]) -> None:
     rows = []
     for labels, costs in table.items():
         values = {size: value for size, cost in costs.items() if (value := getattr(cost, field))}
@@ -173,7 +176,8 @@ def _print(table: dict[tuple[str, str], dict[str, Cost]], field: str, sizes: lis
 
 
 def _rounded(value: float) -> str:
-    return f"{value:.{0 if value >= 10 else 1 if value >= 2 else 2 if value >= 0.01 else 3}f}"
+    digits = 0 if value >= 10 else 1 if value >= 1 else 2 if value >= 0.01 else 3
+    return f"{value:.{digits}f}" if value >= 0.001 else "<0.001"
 
 
 def _analyser(setting: str) -> octgraph.Analyser:

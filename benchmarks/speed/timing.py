@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-_ENOUGH_S = 2.0
-_MOST_RUNS = 5
+_RUNS, _LONG_S = 3, 5.0
 
 
 class Cost(NamedTuple):
@@ -23,9 +22,9 @@ class Cost(NamedTuple):
 
 
 def time_call(job: Callable[[], object]) -> Cost:
-    """The median of up to five calls, fewer once they have taken two seconds."""
+    """The median of three calls, or one call if that takes over five seconds."""
     runs: list[float] = []
-    while len(runs) < _MOST_RUNS and sum(runs) < _ENOUGH_S:
+    while len(runs) < _RUNS and max(runs, default=0) < _LONG_S:
         started = time.perf_counter()
         job()
         runs.append(time.perf_counter() - started)

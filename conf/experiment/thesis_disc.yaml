@@ -6,6 +6,7 @@ defaults:
   - override /disc: knn
 
 final: false
+tables: all
 cv:
   folds: 3
 data:
