@@ -272,7 +272,7 @@ def test_a_failed_scan_is_named_and_costs_no_other(train):
         ("device=tpu", "not a choice"),
         ("device=cuda trainer.accelerator=cpu", "Give only device="),
         ("experiment=adapt", "no weights ship"),
-        ("augment.mirror.prob=3", "between 0 and 1"),
+        ("augment.mirror.prob=3", "from 0 to 1"),
         ("+cv.tune.model.pul=[1,2]", "not a setting"),
         ("+cv.tune.seed=[1,2]", "can choose settings under"),
         ("+cv.tune.model.pull=[1,2] cv.inner_folds=4", "Lower cv.inner_folds"),
